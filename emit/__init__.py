@@ -1,0 +1,1 @@
+"""Lowers a layout's formulas into a complete GEMM kernel."""

@@ -1,0 +1,1 @@
+"""Formulas and hardware facts. Nothing here proves or emits anything."""

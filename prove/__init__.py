@@ -1,0 +1,1 @@
+"""Obligations on layouts and emitted kernels, and the procedures that decide them."""
