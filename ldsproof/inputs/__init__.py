@@ -1,1 +1,16 @@
 """Reads what users have: configurations, TensileLite logic and benchmark files, and layout files."""
+
+from ldsproof.inputs.files import find_files
+from ldsproof.inputs.problem import Declined, Options, Problem, Spec
+from ldsproof.inputs.reader import parse_problems, problem_from_mapping, read_problems
+
+__all__ = [
+    "Declined",
+    "Options",
+    "Problem",
+    "Spec",
+    "find_files",
+    "parse_problems",
+    "problem_from_mapping",
+    "read_problems",
+]

@@ -9,7 +9,6 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -251,7 +250,12 @@ def _mapping(items: list[Any], line: int) -> LocatedMapping:
         raise _at(line, "a list or mapping is used as a key") from None
     mapping.line = line
     if len(mapping) != len(keys):
-        raise _at(line, f"the key {_first_repeat(keys)} is given twice in the mapping that starts here")
+        # TensileLite's own files repeat keys, which is harmless while the values agree.
+        for key, value in zip(keys, items[1::2], strict=True):
+            if value != mapping[key]:
+                raise _at(
+                    line, f"{key} is given twice, with different values, in the mapping that starts here"
+                )
     if "<<" in mapping:
         merged = mapping.pop("<<")
         for source in merged if isinstance(merged, list) else [merged]:
@@ -259,8 +263,3 @@ def _mapping(items: list[Any], line: int) -> LocatedMapping:
                 raise _at(line, "<< merges only mappings")
             mapping.update({key: value for key, value in source.items() if key not in mapping})
     return mapping
-
-
-def _first_repeat(keys: list[object]) -> object:
-    counts = Counter(keys)
-    return next(key for key in keys if counts[key] > 1)

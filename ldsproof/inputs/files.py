@@ -1,0 +1,41 @@
+"""Finds the input files that paths name."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ldsproof.errors import InputError
+
+SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def find_files(paths: Iterable[Path | str]) -> list[Path]:
+    """Each file once, in the order given. A folder stands for its YAML and JSON files, sorted by path."""
+    files: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if os.path.isdir(path):
+            found = sorted(_walk(path))
+            if not found:
+                raise InputError(f"holds no {', '.join(SUFFIXES)} file", file=str(path))
+        elif os.path.exists(path):
+            found = [path]
+        else:
+            raise InputError("no such file or folder", file=str(path))
+        for file in found:
+            files.setdefault(file.resolve(), file)
+    return list(files.values())
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Hidden files and folders are left out: editors and version control keep their own there."""
+    for parent, folders, names in os.walk(folder, onerror=_unreadable):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for name in names:
+            if name.lower().endswith(SUFFIXES) and not name.startswith("."):
+                yield Path(parent, name)
+
+
+def _unreadable(error: OSError) -> None:
+    raise InputError(f"cannot be read: {error.strerror}", file=str(error.filename))

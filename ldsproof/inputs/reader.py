@@ -1,0 +1,152 @@
+"""Tells the kinds of input apart by their content, and turns each into problems."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ldsproof.errors import InputError, Unsupported
+from ldsproof.inputs.documents import line_of, load_document, parse_document
+from ldsproof.inputs.problem import Declined, Options, Problem, Spec
+from ldsproof.tensile import keys
+from ldsproof.tensile.benchmark import ForkGroup, fork_groups, is_benchmark
+from ldsproof.tensile.draft import Origin
+from ldsproof.tensile.logic import Logic, is_logic
+from ldsproof.tensile.normalise import Parameters, all_keys, check_spelling, known_key, normalise, read_value
+from ldsproof.tensile.resolution import resolve_parameters
+from ldsproof.tensile.subtile import subtile_arguments
+from ldsproof.tensile.values import target_name
+
+_DEFAULT_OPTIONS = Options()
+_MAX_REMEMBERED_FORKS = 20_000
+
+
+def read_problems(path: Path | str, options: Options = _DEFAULT_OPTIONS) -> Iterator[Problem]:
+    """The problems of one file. An `InputError` that names the file may be raised at any point."""
+    yield from _problems(load_document(path), str(path), options)
+
+
+def parse_problems(data: bytes, file: str, options: Options = _DEFAULT_OPTIONS) -> Iterator[Problem]:
+    """`read_problems` for content that is not on disk; `file` names it."""
+    yield from _problems(parse_document(data, file), file, options)
+
+
+def problem_from_mapping(
+    mapping: Mapping[str, Any], options: Options = _DEFAULT_OPTIONS, name: str = "configuration"
+) -> Problem:
+    """The problem of a configuration that is given in Python."""
+    try:
+        return _configuration(mapping, name, options)
+    except InputError as error:
+        raise error.within(name) from None
+
+
+def _problems(document: object, file: str, options: Options) -> Iterator[Problem]:
+    try:
+        if options.target is not None:
+            read_value("ISA", options.target)
+        if is_logic(document):
+            yield from _logic(Logic(document), file, options)
+        elif is_benchmark(document):
+            yield from _benchmark(fork_groups(document), file, options)
+        else:
+            yield _configuration(document, file, options)
+    except InputError as error:
+        raise error.within(file) from None
+
+
+def _configuration(document: object, file: str, options: Options) -> Problem:
+    if not isinstance(document, Mapping) or not any(known_key(key) for key in document):
+        found = "is empty" if document is None else "has no TensileLite keys"
+        raise InputError(f"{found}; expected a configuration, or a logic, benchmark or layout file")
+    notes = check_spelling(all_keys(document))
+    place = Problem(file, file, line_of(document), "configuration", _UNRESOLVED, notes=notes)
+    return _resolved(place, normalise(document), options)
+
+
+def _logic(logic: Logic, file: str, options: Options) -> Iterator[Problem]:
+    seen: dict[int, int] = {}
+    for index, solution in logic.solutions():
+        seen[index] = seen.get(index, 0) + 1
+        if options.solution not in (None, index):
+            continue
+        name = f"{file}#{index}" + (f".{seen[index]}" if seen[index] > 1 else "")
+        try:
+            custom = normalise({"CustomKernelName": solution.get("CustomKernelName")})
+            given, notes = (custom, ()) if any(custom.values()) else logic.parameters(solution)
+            yield _resolved(
+                Problem(name, file, line_of(solution), "logic", _UNRESOLVED, notes=notes), given, options
+            )
+        except InputError as error:
+            raise InputError(
+                f"{error.cause} (solution {index}, line {line_of(solution)})", error.key
+            ) from None
+    if options.solution is not None and options.solution not in seen:
+        raise InputError(
+            f"there is no solution {options.solution}; they run from {min(seen)} to {max(seen)}", "--solution"
+        )
+
+
+def _benchmark(groups: list[ForkGroup], file: str, options: Options) -> Iterator[Problem]:
+    total = sum(group.count for group in groups)
+    if options.solution is not None and not 0 <= options.solution < total:
+        raise InputError(f"there is no fork {options.solution}; they run from 0 to {total - 1}", "--solution")
+    first = 0
+    for group in groups:
+        place = Problem(file, file, line_of(group.source), "benchmark", _UNRESOLVED, notes=group.notes)
+        if options.solution is None:
+            for number, problem in enumerate(_forks(group, place, options), first):
+                yield replace(problem, id=f"{file}#{number}")
+        elif 0 <= options.solution - first < group.count:
+            given = normalise(group.fork(options.solution - first))
+            yield _fork(replace(place, id=f"{file}#{options.solution}"), given, options)
+        first += group.count
+
+
+def _forks(group: ForkGroup, place: Problem, options: Options) -> Iterator[Problem]:
+    known: dict[tuple[int, ...], Problem] = {}
+    for key, choices in group.distinct_forks():
+        if key not in known:
+            if len(known) >= _MAX_REMEMBERED_FORKS:
+                known.clear()
+            given = {name: value for choice in choices for name, value in choice.items()}
+            known[key] = _fork(place, given, options)
+        yield known[key]
+
+
+def _fork(place: Problem, given: Parameters, options: Options) -> Problem:
+    try:
+        return _resolved(place, given, options)
+    except InputError as error:
+        # Without a target or a type, it is the file that is at fault and not this fork.
+        if error.key in ("ISA", "DataType") and (error.key == "ISA" or not given.keys() & keys.TYPE_KEYS):
+            raise
+        return replace(place, spec=Declined("invalid", str(error)))
+
+
+_UNRESOLVED = Declined("unsupported", "not resolved yet")
+
+
+def _resolved(place: Problem, given: Parameters, options: Options) -> Problem:
+    """`place` with the spec and solution of `given`."""
+    origin = Origin(place.origin)
+    upstream = origin is not Origin.CONFIGURATION if options.upstream is None else options.upstream
+    try:
+        resolved = resolve_parameters(given, options.target, origin, place.notes)
+        spec = _spec(resolved.solution, upstream)
+    except Unsupported as error:
+        return replace(place, spec=Declined("unsupported", str(error)), upstream=upstream)
+    return replace(place, spec=spec, upstream=upstream, **vars(resolved))
+
+
+def _spec(solution: Mapping[str, Any], upstream: bool) -> Spec:
+    # The schemes bring in SymPy, which a run that finds every result cached can do without.
+    if solution.get("UseSubtileImpl"):
+        from ldsproof.model.subtile import SubtileSpec
+
+        return SubtileSpec(target_name(solution["ISA"]), **subtile_arguments(solution), upstream=upstream)
+    from ldsproof.model.classic import classic_spec
+
+    return classic_spec(solution, upstream)
