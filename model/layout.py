@@ -1,0 +1,163 @@
+"""Layout: what every scheme builds, and what the prover, the emitter and the pictures all take.
+
+Three formulas meet in each tensor, and none is derived from another:
+
+    Write   puts element (row, k) of the tile at an LDS address,
+    Read    fetches from an LDS address into a lane's registers,
+    Use     says which element those registers must then hold.
+
+Formulas are over `Threads.wave`, `Threads.lane`, the counters of their own access, and any other
+variables that they mention (a stride, a parameter of a family), for which they must hold throughout.
+Addresses are bytes in the first buffer; rows and k count from the workgroup's tile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ldsproof.model.dtypes import DType
+from ldsproof.model.evaluate import points
+from ldsproof.model.expr import ONE, ZERO, Formula, Index, variable
+from ldsproof.model.lds import Instruction
+from ldsproof.model.memory import Memory
+from ldsproof.model.product import Product, Threads
+from ldsproof.model.targets import DS_OFFSET_LIMIT, Target
+
+TENSOR_NAMES = ("A", "B", "MXSA", "MXSB", "Metadata")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    """One instruction, issued once for each value of the counters (the last changes fastest)."""
+
+    instruction: Instruction
+    counters: tuple[Index, ...] = ()
+    base: Index  # the address register; this is what changes buffer
+    offset: Index = ZERO  # the immediate: a formula of the counters only
+    active: Index = ONE  # 0 or 1; if the counters alone make it 0, the instruction is not issued
+    second_offset: Index | None = None  # the immediate for buffer 1, if that is how the buffer changes
+
+    def instances(self) -> Iterator[dict[Index, int]]:
+        """The counter values of each instruction that is issued."""
+        return (point for point in points(self.counters) if self.active.subs(point) is not ZERO)
+
+
+@dataclass(frozen=True)
+class Box:
+    """What one TDM instruction copies: `lines` lines of memory, packed, with a pad after each interval."""
+
+    lines: int
+    line_bytes: int
+    pad_interval: int = 0
+    pad_bytes: int = 0
+
+    @property
+    def line(self) -> Index:
+        return variable("line", self.lines)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Write(Access):
+    """Moves elements from global memory to LDS.
+
+    `row` and `k` are formulas of `item`, which counts the elements that one lane writes. For TDM it
+    counts along one line of the box, and they are formulas of `box.line` too.
+    """
+
+    item: Index
+    row: Index
+    k: Index
+    source: Index | None = None  # global byte offset of the lane's load (or of the box) from the tile
+    fetch_bytes: int = 0  # a store's load: its width. Stores with the same `source` share one load
+    position: Index | None = None  # a store's load: which of its elements `item` is; `item` by default
+    box: Box | None = None
+
+    @property
+    def loaded_item(self) -> Index:
+        return self.item if self.position is None else self.position
+
+
+@dataclass(frozen=True, kw_only=True)
+class Use:
+    """For each value of `slots`: which read supplies a lane's element, and which element it must be."""
+
+    slots: tuple[Index, ...]  # for a matrix instruction: tile, step and item (see Product.slot)
+    picks: tuple[Index, ...]  # the value of each counter of the read
+    position: Index  # the item of that read's destination registers
+    row: Index
+    k: Index
+    lane: Index | None = None  # whose registers, if not the lane's own (gfx1250 scales pick a half-wave)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Read(Access):
+    """From LDS to registers. On the "global" path, the address is an offset from the tile in memory."""
+
+    use: Use
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tensor:
+    name: str
+    dtype: DType  # in LDS
+    writes: tuple[Write, ...]
+    reads: tuple[Read, ...]
+    regions: tuple[range, ...]  # where it may lie in the first buffer; none for DirectToVgpr
+    memory: Memory | None = None  # a layout file does not say
+    # Where a tile can start inside a granule of shuffled memory: by how many rows, as constant * variable.
+    lead: Index = ZERO
+    # The named pieces that the accesses are made of, for reports.
+    formulas: Mapping[str, Index] = field(default_factory=dict, compare=False)
+
+
+REGISTER = variable("register", 1 << 20)
+
+
+@dataclass(frozen=True)
+class Buffers:
+    """Copies of the whole image, `stride` bytes apart, used in turn."""
+
+    count: int = 1
+    stride: int = 0
+    # With two buffers: what an address register is XORed with, as a formula of its first value,
+    # REGISTER. Without a mask, the stride is added, and taken back after the last buffer.
+    mask: Index | None = None
+
+    def step(self, buffer: Formula) -> Index:
+        """What is added to leave `buffer`."""
+        return self.stride * (1 - self.count * (ONE * buffer >= self.count - 1))
+
+    def advance(self, value: Index, first: Index, buffer: Formula) -> Index:
+        """The next value of a register that started as `first` and is now `value`, in `buffer`."""
+        if self.mask is None:
+            return value + self.step(buffer)
+        return value ^ self.mask.subs({REGISTER: first})
+
+
+def toggle_mask(stride: int) -> Index:
+    """The swap mask that works for any stride. It is the same in all lanes only for some strides."""
+    return REGISTER ^ (REGISTER + stride)
+
+
+def split_far(base: Index, offset: Index) -> tuple[Index, Index]:
+    """Move what does not fit a DS immediate into further address registers."""
+    return base + offset // DS_OFFSET_LIMIT * DS_OFFSET_LIMIT, offset % DS_OFFSET_LIMIT
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    target: Target
+    threads: Threads
+    tensors: tuple[Tensor, ...]
+    lds_bytes: int  # allocated, all buffers together
+    buffers: Buffers = field(default_factory=Buffers)
+    product: Product | None = None  # what the operands feed; a kernel can be emitted only with it
+    given: Index = ONE  # a condition on the parameters of a family
+    tail: Layout | None = None  # where the K tail has formulas of its own
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def by_name(self) -> dict[str, Tensor]:
+        return {tensor.name: tensor for tensor in self.tensors}
