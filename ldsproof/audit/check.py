@@ -1,0 +1,96 @@
+"""Runs one launch of a kernel and gathers the verdict."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from math import prod
+from typing import Any
+
+from ldsproof.audit.banks import BankUse, judge_banks
+from ldsproof.audit.device import KERNARG, PACKET, Device, load_device
+from ldsproof.audit.launch import Launch, Tensor
+from ldsproof.audit.problem import make_problem
+from ldsproof.audit.source import MAX_KERNARG_BYTES, hidden_arguments, read_program
+from ldsproof.emulator import Dispatch, Finding, Program, address_of, run
+from ldsproof.emulator.formats import native_format
+from ldsproof.errors import InputError, Unsupported
+from ldsproof.model.targets import target
+
+SCOPE = "This examined one launch on an emulator; it is not a proof."
+MAX_WORKGROUPS = 1 << 16
+# Causes come before their effects.
+_KIND_ORDER = ("ordering", "bounds", "coverage", "agreement", "result", "alignment", "banks")
+
+
+@dataclass(frozen=True)
+class Audit:
+    """`findings` fail the audit. `notes` are the bank conflicts and slow alignments that were allowed."""
+
+    kernel: str
+    target: str
+    findings: tuple[Finding, ...]
+    notes: tuple[Finding, ...]
+    banks: tuple[BankUse, ...]
+    workgroups: int
+    instructions: int
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.findings else "passed"
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {
+            name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()
+        }
+        return {"status": self.status, **fields, "scope": SCOPE}
+
+
+def audit(assembly: str, launch: Launch, *, max_ways: int | None = None, file: str = "kernel.s") -> Audit:
+    """Run the kernel on the emulator and compare with NumPy. `max_ways` None allows any bank conflict."""
+    program, dispatch, device = prepare(assembly, launch, file)
+    outcome = run(program, dispatch, device.memory, device.origins)
+    banks = judge_banks(target(program.target), outcome.traffic, max_ways or 1)
+    findings = [*outcome.findings, *banks.wrong, *(banks.slow if max_ways else ())]
+    findings += device.differences() if outcome.finished else []
+    findings.sort(key=lambda finding: _KIND_ORDER.index(finding.kind))
+    notes = () if max_ways else tuple(banks.slow)
+    return Audit(
+        program.name,
+        program.target,
+        tuple(findings),
+        notes,
+        tuple(banks.uses),
+        prod(launch.grid),
+        outcome.instructions,
+    )
+
+
+def prepare(assembly: str, launch: Launch, file: str) -> tuple[Program, Dispatch, Device]:
+    """The parsed kernel, how it is launched, and a memory that holds its test data."""
+    program = read_program(assembly, file, launch.target, launch.kernel)
+    lds_bytes = max(launch.lds_bytes or 0, program.setting("group_segment_fixed_size"))
+    if lds_bytes > (capacity := target(program.target).lds_bytes):
+        raise InputError(
+            f"the launch takes {lds_bytes} bytes of LDS; {program.target} has {capacity}", "lds_bytes", file
+        )
+    if prod(launch.grid) > MAX_WORKGROUPS:
+        raise Unsupported(
+            f"the grid has {prod(launch.grid):,} workgroups; the emulator takes {MAX_WORKGROUPS:,}"
+        )
+    args = [
+        replace(a, dtype=native_format(a.dtype, program.target)) if isinstance(a, Tensor) else a
+        for a in launch.args
+    ]
+    launch = replace(launch, args=tuple(args), target=program.target)
+    kernarg_bytes = min(program.setting("kernarg_size"), MAX_KERNARG_BYTES)
+    device = load_device(
+        launch, make_problem(launch), kernarg_bytes, hidden_arguments(assembly, program, launch)
+    )
+    # No GEMM needs more than a few instructions for each product that one of its lanes forms.
+    products = prod(launch.tensors["D"].shape) * max(launch.depth, 64) // prod(launch.grid + launch.block)
+    limit = 50_000 + 4 * len(program.statements) + 4 * products + 64 * launch.depth
+    return (
+        program,
+        Dispatch(launch.grid, launch.block, lds_bytes, address_of(KERNARG), address_of(PACKET), limit),
+        device,
+    )

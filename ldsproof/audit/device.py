@@ -1,0 +1,124 @@
+"""Lays a problem out in the emulator's memory, and reads the result back."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+from math import gcd
+
+import numpy as np
+
+from ldsproof.audit.launch import Launch, Scalar, Tensor
+from ldsproof.audit.problem import Problem
+from ldsproof.emulator import Allocation, Finding, Memory, Origins, address_of
+from ldsproof.emulator.formats import FORMATS, Array, join_items, split_items
+from ldsproof.emulator.tags import PADDING, PLAIN
+
+KERNARG, PACKET, _FIRST_TENSOR = range(3)
+_ALLOCATION_GRANULE_BYTES = 16
+_KERNARG_GRANULE_BYTES = 64
+
+
+@dataclass(frozen=True)
+class Device:
+    launch: Launch
+    problem: Problem
+    memory: Memory
+    origins: Origins
+
+    def differences(self) -> list[Finding]:
+        """How D differs from the product: one finding for each store at fault, and one for what is missing."""
+        result = self.launch.tensors["D"]
+        number, offsets = FORMATS[result.dtype], result.offsets()
+        span = self.memory.span(_FIRST_TENSOR + list(self.launch.tensors).index("D"))
+        found = number.decode(split_items(self.memory.data[span], number.bits)[offsets])
+        stores = self.memory.stored_by[span][offsets * number.bits // 8]
+        expected, lines = self.problem.expected, stores >> 16
+        with np.errstate(invalid="ignore"):
+            wrong = ~((found == expected) | (abs(found - expected) <= self.problem.tolerance)) | (lines == 0)
+        findings = []
+        for line in np.unique(lines[wrong]).tolist():
+            places = np.argwhere(wrong & (lines == line))
+            first = tuple(places[0].tolist())
+            name = f"D{list(first[result.shape[0] == 1 :])}"
+            share = f"{len(places)} of {wrong.size} elements"
+            if line:
+                message = f"{name} is {found[first]:g} where NumPy has {expected[first]:g} ({share})"
+                findings.append(
+                    Finding("result", line, int(stores[first] >> 8 & 255), int(stores[first] & 255), message)
+                )
+            else:
+                findings.append(Finding("result", None, None, None, f"{name} is never stored ({share})"))
+        return findings
+
+
+def load_device(launch: Launch, problem: Problem, kernarg_bytes: int, hidden: dict[int, bytes]) -> Device:
+    """`hidden` holds, by offset, the arguments that the runtime supplies."""
+    tensors = launch.tensors
+    columns = {role: k.reshape(k.shape[0] * k.shape[1], k.shape[2]) for role, k in problem.k.items()}
+    origins = Origins(columns, launch.scale_block)
+    tag_bits = gcd(8, *(FORMATS[tensor.dtype].bits for tensor in tensors.values()))
+    allocations = [
+        Allocation("the kernel arguments", _kernarg(launch, kernarg_bytes, hidden)),
+        Allocation("the dispatch packet", _packet(launch)),
+    ]
+    for role, tensor in tensors.items():
+        values = (
+            None if role == "D" or (role == "C" and not launch.factor("beta", 0)) else problem.values[role]
+        )
+        tags = _sum_tags(launch, origins) if role == "D" else origins.tags[role].reshape(tensor.shape)
+        allocations.append(_allocation(tensor, values, tags, tag_bits))
+    return Device(launch, problem, Memory(allocations, 8 // tag_bits), origins)
+
+
+def _sum_tags(launch: Launch, origins: Origins) -> Array:
+    a, b, d = (launch.tensors[role].shape for role in "ABD")
+    batch, row, column = np.indices(d, sparse=True)
+    return origins.sum_tags(batch % a[0] * a[1] + row, batch % b[0] * b[1] + column)
+
+
+def _allocation(tensor: Tensor, values: Array | None, tags: Array, tag_bits: int) -> Allocation:
+    """Padding, and a tensor without values, hold NaN, or all ones in a format that has none."""
+    number, offsets = FORMATS[tensor.dtype], tensor.offsets()
+    granule = 8 * _ALLOCATION_GRANULE_BYTES // gcd(number.bits, 8 * _ALLOCATION_GRANULE_BYTES)
+    count = tensor.span + -tensor.span % granule
+    is_zeroed = tensor.is_tiled and tensor.role != "D"
+    poison = 0x80 if tensor.dtype.endswith("fnuz") else (1 << number.bits) - 1
+    codes = np.full(count, 0 if is_zeroed else poison, np.uint64)
+    all_tags = np.full(count, PLAIN if is_zeroed else PADDING, np.int32)
+    codes[offsets], all_tags[offsets] = poison if values is None else number.encode(values), tags
+    data = join_items(codes, number.bits)
+    return Allocation(
+        tensor.role, data, all_tags.repeat(number.bits // tag_bits), writable=tensor.role == "D"
+    )
+
+
+def _scalar_bytes(scalar: Scalar) -> bytes:
+    number = FORMATS[scalar.dtype]
+    code = int(number.encode(np.array([scalar.value]))[0]) if number.is_float else int(scalar.value)
+    return (code % (1 << number.bits)).to_bytes(number.bits // 8, "little")
+
+
+def _kernarg(launch: Launch, declared_bytes: int, hidden: dict[int, bytes]) -> Array:
+    fields, end, roles = dict(hidden), 0, list(launch.tensors)
+    for position, arg in enumerate(launch.args):
+        if isinstance(arg, Tensor):
+            data = address_of(_FIRST_TENSOR + roles.index(arg.role)).to_bytes(8, "little")
+        else:
+            data = _scalar_bytes(arg)
+        start = launch.offsets[position] if launch.offsets else end + -end % len(data)
+        fields[start], end = data, start + len(data)
+    size = max(declared_bytes, *(start + len(data) for start, data in fields.items()))
+    segment = np.zeros(size + -size % _KERNARG_GRANULE_BYTES, np.uint8)
+    for start, data in fields.items():
+        segment[start : start + len(data)] = list(data)
+    return segment
+
+
+def _packet(launch: Launch) -> Array:
+    """The fields of an HSA kernel dispatch packet that kernels read."""
+    threads = [groups * size & 0xFFFF_FFFF for groups, size in zip(launch.grid, launch.block, strict=True)]
+    packet = struct.pack(
+        "<2xH3H2x3I4xI8xQ16x", 3, *launch.block, *threads, launch.lds_bytes or 0, address_of(KERNARG)
+    )
+    return np.frombuffer(packet, np.uint8)

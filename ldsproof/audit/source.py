@@ -1,0 +1,73 @@
+"""Reads assembly as tools write it: the program, and what its metadata says about the arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ldsproof import llvm
+from ldsproof.audit.launch import Launch
+from ldsproof.emulator import Program, parse_program
+from ldsproof.emulator.program import code_lines, find_target, metadata_text
+from ldsproof.errors import InputError, Unsupported
+from ldsproof.inputs.documents import parse_document
+
+MAX_KERNARG_BYTES = 1 << 16
+
+
+def read_program(assembly: str, file: str, target: str | None = None, kernel: str | None = None) -> Program:
+    """Only text with macros, symbols or raw instruction words needs LLVM."""
+    target, lines = find_target(assembly, file, target), code_lines(assembly)
+    if not llvm.needs_expansion(lines):
+        return parse_program(
+            ((number, line, None) for number, line in enumerate(lines, 1)), target, file, kernel
+        )
+    try:
+        return parse_program(llvm.expand(lines, target, Path(file).parent), target, file, kernel)
+    except llvm.AssemblerError as error:
+        if error.cause.startswith(("invalid instruction", "instruction not supported")):
+            name = error.cause.partition(": ")[2].split(": ")[-1].partition(" ")[0]
+            raise Unsupported(f"{file}: {error.key}: unknown instruction {name} for {target}") from None
+        raise error.within(file) from None
+
+
+def read_metadata(assembly: str, file: str) -> Mapping[str, Any]:
+    try:
+        document = parse_document(metadata_text(assembly).encode(), file)
+    except InputError as error:
+        raise InputError(f"{error.key} of it: {error.cause}", ".amdgpu_metadata", file) from None
+    return document if isinstance(document, Mapping) else {}
+
+
+def kernel_entry(metadata: Mapping[str, Any], name: str | None = None) -> Mapping[str, Any]:
+    """The metadata of the kernel of this name, or of the only one."""
+    kernels = metadata.get("amdhsa.kernels")
+    entries = [entry for entry in kernels if isinstance(entry, Mapping)] if isinstance(kernels, list) else []
+    return next((entry for entry in entries if len(entries) == 1 or entry.get(".name") == name), {})
+
+
+def declared_arguments(entry: Mapping[str, Any], file: str) -> list[Mapping[str, Any]]:
+    args = entry.get(".args", [])
+    if not isinstance(args, list) or not all(
+        isinstance(arg, Mapping)
+        and all(arg.get(key) in range(MAX_KERNARG_BYTES) for key in (".offset", ".size"))
+        for arg in args
+    ):
+        raise InputError("each argument needs an .offset and a .size", ".amdgpu_metadata: .args", file)
+    return args
+
+
+def hidden_arguments(assembly: str, program: Program, launch: Launch) -> dict[int, bytes]:
+    """The sizes that the runtime appends to the arguments, by offset."""
+    if "hidden_" not in assembly:
+        return {}
+    values = {"hidden_grid_dims": 3, "hidden_dynamic_lds_size": launch.lds_bytes or 0}
+    for axis, groups, size in zip("xyz", launch.grid, launch.block, strict=True):
+        values |= {f"hidden_block_count_{axis}": groups, f"hidden_group_size_{axis}": size}
+    entry = kernel_entry(read_metadata(assembly, program.file), program.name)
+    return {
+        int(arg[".offset"]): values[kind].to_bytes(16, "little")[: int(arg[".size"])]
+        for arg in declared_arguments(entry, program.file)
+        if (kind := str(arg.get(".value_kind"))) in values
+    }

@@ -1,0 +1,23 @@
+"""Runs AMDGPU assembly on the CPU while every byte carries its origin.
+
+The emulator checks what the rest of ldsproof emits, so it shares no code or table with it.
+"""
+
+from ldsproof.emulator.findings import Finding
+from ldsproof.emulator.machine import Dispatch, Outcome, run
+from ldsproof.emulator.memory import Allocation, Memory, address_of
+from ldsproof.emulator.program import Program, parse_program
+from ldsproof.emulator.tags import Origins
+
+__all__ = [
+    "Allocation",
+    "Dispatch",
+    "Finding",
+    "Memory",
+    "Origins",
+    "Outcome",
+    "Program",
+    "address_of",
+    "parse_program",
+    "run",
+]

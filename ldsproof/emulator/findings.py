@@ -1,0 +1,67 @@
+"""What the emulator has to report, and faults that only count if their poison gets somewhere."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from ldsproof.emulator.formats import Array
+from ldsproof.emulator.tags import FIRST_FAULT
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault, told by the first wave and lane that showed it on this assembly line."""
+
+    kind: str
+    line: int | None
+    wave: int | None
+    lane: int | None
+    message: str
+    workgroup: tuple[int, int, int] | None = None
+
+
+class Log:
+    """Keeps one finding per kind and line.
+
+    Edge tiles load garbage and prefetches read LDS that nobody filled. Such a fault is deferred: its
+    lanes get poison tags, and it becomes a finding when one of them is stored or used as an address.
+    """
+
+    def __init__(self) -> None:
+        self.findings: dict[tuple[str, int | None], Finding] = {}
+        self.enter((0, 0, 0))
+
+    def enter(self, workgroup: tuple[int, int, int]) -> None:
+        """Start on a workgroup. Poison does not outlive the one that made it."""
+        self._workgroup = workgroup
+        self._starts = [0]
+        self._deferred: list[tuple[tuple[int, ...], Callable[..., Finding]]] = []
+
+    def report(self, finding: Finding) -> None:
+        if (finding.kind, finding.line) not in self.findings:
+            self.findings[finding.kind, finding.line] = replace(finding, workgroup=self._workgroup)
+
+    def defer(self, shape: tuple[int, ...], explain: Callable[..., Finding]) -> Array:
+        """Fresh poison tags. `explain` takes the index of one of them and is called only on demand."""
+        start = self._starts[-1]
+        self._starts.append(start + prod(shape))
+        self._deferred.append((shape, explain))
+        return (FIRST_FAULT - np.arange(start, self._starts[-1], dtype=np.int32)).reshape(shape)
+
+    def explain(self, tag: int) -> Finding:
+        number = FIRST_FAULT - tag
+        fault = bisect_right(self._starts, number) - 1
+        shape, explain = self._deferred[fault]
+        return explain(*map(int, np.unravel_index(number - self._starts[fault], shape)))
+
+    def blame(self, tags: Array) -> None:
+        """Report each deferred fault that has poison among `tags`."""
+        numbers = np.unique(FIRST_FAULT - tags[tags <= FIRST_FAULT])
+        _, examples = np.unique(np.searchsorted(self._starts, numbers, side="right"), return_index=True)
+        for number in numbers[examples]:
+            self.report(self.explain(FIRST_FAULT - int(number)))

@@ -1,0 +1,199 @@
+"""The state of running waves.
+
+The waves of a workgroup run as one *gang*, one NumPy operation for all their lanes, until a branch
+parts them. That schedule is as good as any other, because races are judged by happens-before.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ldsproof.emulator.findings import Finding, Log
+from ldsproof.emulator.formats import Array
+from ldsproof.emulator.lds import Lds
+from ldsproof.emulator.memory import Memory
+from ldsproof.emulator.operands import EXEC, FIRST_SGPR, NULL, REGISTER_COUNT, register_name
+from ldsproof.emulator.tags import FIRST_FAULT, PLAIN, Origins
+from ldsproof.emulator.words import Payload, Word, constant, join, select
+
+_GARBAGE = 0x7FDE_7FAD
+# The queues that operations wait in, and what gfx942 and gfx950 call their counters.
+_OLD_COUNTERS = {"load": "vmcnt", "ds": "lgkmcnt", "km": "lgkmcnt"}
+
+
+@dataclass(eq=False)
+class Transfer:
+    """A memory operation. If it touches LDS, `completed` says for each wave how many barriers the wave
+    had signalled when it waited for it."""
+
+    queue: str
+    counter: str
+    line: int
+    registers: Sequence[int] = ()
+    completed: dict[int, int] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Workgroup:
+    """What the gangs of one workgroup share. `memo` is for results that instructions want to reuse."""
+
+    lanes: int
+    memory: Memory
+    lds: Lds
+    origins: Origins
+    log: Log
+    gangs: list[Gang] = field(default_factory=list)
+    memo: dict[Any, Any] = field(default_factory=dict)
+
+
+class Gang:
+    """Waves at the same place in the program. Registers are None until they are written."""
+
+    def __init__(self, group: Workgroup, waves: Array) -> None:
+        self.group, self.log, self.lanes = group, group.log, group.lanes
+        self.pc = self.line = self.vgpr_msb = self.executed = 0
+        self.barriers_signalled = self.barriers_passed = 0
+        self.waiting = self.ended = False
+        self.registers: list[Word | None] = [None] * REGISTER_COUNT
+        self.registers[NULL] = self.registers[EXEC + 1] = constant(0)
+        self.pending: dict[int, Transfer] = {}
+        self.queues: defaultdict[str, deque[Transfer]] = defaultdict(deque)
+        self._take_waves(waves, np.ones((len(waves), self.lanes), np.bool_))
+
+    def _take_waves(self, waves: Array, active: Array) -> None:
+        self.waves, self.shape = waves, (len(waves), self.lanes)
+        self.active, self.all_active = active, bool(active.all())
+        self.memo: dict[Any, Any] = {}
+
+    def split(self, leaving: Array) -> Gang:
+        """Move the waves that `leaving` marks into a new gang."""
+        other = copy.copy(self)
+        other.pending = dict(self.pending)
+        other.queues = defaultdict(deque, {name: deque(queue) for name, queue in self.queues.items()})
+        for gang, chosen in ((other, leaving), (self, ~leaving)):
+            gang.registers = [word and word.of_waves(chosen) for word in self.registers]
+            gang._take_waves(self.waves[chosen], self.active[chosen])
+        self.group.gangs.append(other)
+        return other
+
+    def report(self, kind: str, message: str, row: int = 0, lane: int | None = None) -> None:
+        self.log.report(Finding(kind, self.line, int(self.waves[row]), lane, message))
+
+    # Registers
+
+    def read(self, index: int) -> Word:
+        if index in self.pending:
+            self._used_early(index, "reads")
+        return self.registers[index] or self._undefined(index)
+
+    def read_all(self, registers: range) -> list[Word]:
+        return [self.read(index) for index in registers]
+
+    def read_pair(self, index: int) -> Word:
+        return join([self.read(index), self.read(index + 1)], 32)
+
+    def payload(self, words: Sequence[Word]) -> Payload:
+        return Payload.of(words, self.shape, self.group.memory.tags_per_byte)
+
+    def write(self, index: int, word: Word, every_lane: bool = False) -> None:
+        """Write a register, or a pair if the word is that wide. Vector registers obey EXEC."""
+        if word.bits.itemsize == 8:
+            self.write(index, word.field(0, 32), every_lane)
+            self.write(index + (index != NULL), word.field(32, 32), every_lane)
+            return
+        if index in self.pending:
+            self._used_early(index, "overwrites")
+        if index < FIRST_SGPR and not (self.all_active or every_lane):
+            word = select(self.active, word, self.registers[index] or self._undefined(index))
+        if index != NULL:
+            self.registers[index] = word
+        if index in (EXEC, EXEC + 1):
+            self.active = self.lane_bits(self.read_mask(EXEC))
+            self.all_active = bool(self.active.all())
+
+    def read_mask(self, index: int) -> Word:
+        return self.read_pair(index) if self.lanes == 64 else self.read(index)
+
+    def lane_bits(self, mask: Word) -> Array:
+        """A lane mask as booleans [wave, lane]."""
+        bits = mask.bits >> np.arange(self.lanes, dtype=mask.bits.dtype) & 1
+        return np.broadcast_to(bits != 0, self.shape)
+
+    def lane_mask(self, condition: Array) -> Word:
+        """The mask of the active lanes in which `condition` holds."""
+        packed = np.packbits(np.ascontiguousarray(condition & self.active), axis=1, bitorder="little")
+        return Word(packed.view(f"u{self.lanes // 8}"))
+
+    def trusted(self, word: Word, active: Array | None = None) -> Array:
+        """The value (int64) of a word that steers an address or a branch. Poison in it is reported."""
+        if word.tags is not None and word.tags.min() < PLAIN:
+            self.log.blame(word.tags if active is None else np.where(active, word.tags, PLAIN))
+        return word.bits.astype(np.int64)
+
+    def _undefined(self, index: int) -> Word:
+        line, waves, is_vector = self.line, self.waves, index < FIRST_SGPR
+
+        def explain(_: int, row: int, lane: int) -> Finding:
+            message = f"{register_name(index)} has never been written"
+            return Finding("coverage", line, int(waves[row]), lane if is_vector else None, message)
+
+        shape = self.shape if is_vector else (len(waves), 1)
+        return Word(np.full(shape, _GARBAGE, np.uint32), self.log.defer((1, *shape), explain))
+
+    def _used_early(self, index: int, verb: str) -> None:
+        load = self.pending[index]
+        self._release(load)
+        self.report(
+            "ordering",
+            f"{verb} {register_name(index)} without waiting for its load at line {load.line} ({load.counter})",
+        )
+
+    def poisoned_throughout(self, tags: Array | None) -> Array | None:
+        """Tags for a lane mask: the poison of `tags` [wave, lane] if no lane is free of it."""
+        if tags is None or tags.max() > FIRST_FAULT:
+            return None
+        return tags[None, :, :1]
+
+    # Counters
+
+    def issue(self, queue: str) -> Transfer:
+        if self.lanes == 64:
+            queue = "load" if queue == "store" else queue
+        transfer = Transfer(queue, _OLD_COUNTERS[queue] if self.lanes == 64 else f"{queue}cnt", self.line)
+        self.queues[queue].append(transfer)
+        return transfer
+
+    def deliver(
+        self, transfer: Transfer, registers: range, words: Sequence[Word], every_lane: bool = False
+    ) -> None:
+        """Put what a load brings into registers, which are not to be touched until it is waited for."""
+        transfer.registers = registers
+        for index, word in zip(registers, words, strict=True):
+            earlier = self.pending.get(index)
+            if earlier and earlier.queue == transfer.queue != "km":
+                del self.pending[index]
+            self.write(index, word, every_lane)
+            self.pending[index] = transfer
+
+    def wait(self, queue: str, allowed: int) -> None:
+        """Complete all but the newest `allowed` operations. Scalar loads return in any order."""
+        transfers = self.queues[queue]
+        if queue == "km" and allowed:
+            return
+        while len(transfers) > allowed:
+            transfer = transfers.popleft()
+            self._release(transfer)
+            if transfer.completed:
+                mine = transfer.completed.keys() & self.waves.tolist()
+                transfer.completed.update(dict.fromkeys(mine, self.barriers_signalled))
+
+    def _release(self, transfer: Transfer) -> None:
+        for index in transfer.registers:
+            if self.pending.get(index) is transfer:
+                del self.pending[index]

@@ -1,0 +1,164 @@
+"""Branches, waits, barriers, and the instructions that only affect timing."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+
+import numpy as np
+
+from ldsproof.emulator.formats import Array
+from ldsproof.emulator.gang import Gang
+from ldsproof.emulator.instructions.table import CDNA, GFX1250, Step, instruction
+from ldsproof.emulator.operands import EXEC, SCC, VCC, Instruction
+from ldsproof.emulator.program import Program
+from ldsproof.emulator.words import constant
+
+_CODE_ADDRESS = 0x7E00_4000_0000
+_COUNTER_LIMITS = {"vmcnt": 63, "lgkmcnt": 15, "expcnt": 7}
+
+
+def statement_at(program: Program, address: int) -> int:
+    return bisect_left(program.statements, address, key=lambda statement: statement.address)
+
+
+def _jump(gang: Gang, targets: Array) -> None:
+    """Send each wave to its statement; those that differ from the first leave the gang."""
+    targets = np.broadcast_to(targets, (len(gang.waves), 1))[:, 0]
+    gang.pc = int(targets[0])
+    if (leaving := targets != gang.pc).any():
+        _jump(gang.split(leaving), targets[leaving, None])
+
+
+def _branch_target(ins: Instruction) -> int:
+    ins.expect(1)
+    text, here = ins.texts[0], ins.statement
+    if text in ins.program.labels:
+        return statement_at(ins.program, ins.program.labels[text])
+    dwords = (ins.number(text) & 0xFFFF ^ 0x8000) - 0x8000
+    if here.size != 4:
+        raise ins.unsupported(f"{ins.mnemonic} by a number of bytes: use a label")
+    return statement_at(ins.program, here.address + 4 + 4 * dwords)
+
+
+@instruction(r"s_branch")
+def _branch(ins: Instruction) -> Step:
+    target = np.array(_branch_target(ins))
+    return lambda gang: _jump(gang, target)
+
+
+@instruction(r"s_cbranch_(scc|vcc|exec)(0|1|z|nz)")
+def _branch_if(ins: Instruction, register: str, value: str) -> Step:
+    target, on_zero = _branch_target(ins), value in ("0", "z")
+
+    def step(gang: Gang) -> None:
+        word = gang.read(SCC) if register == "scc" else gang.read_mask(VCC if register == "vcc" else EXEC)
+        _jump(gang, np.where((gang.trusted(word) == 0) == on_zero, target, gang.pc))
+
+    return step
+
+
+@instruction(r"s_(get|set|swap)_?pc_[bi]64")
+def _program_counter(ins: Instruction, action: str) -> Step:
+    ins.expect(2 if action == "swap" else 1)
+    saved, source = ins.scalar(0, 2), ins.scalar(-1, 2)
+    following = constant(_CODE_ADDRESS + ins.statement.address + ins.statement.size, 64)
+
+    def step(gang: Gang) -> None:
+        addresses = None if action == "get" else gang.trusted(gang.read_pair(source.start)) - _CODE_ADDRESS
+        if action != "set":
+            gang.write(saved.start, following)
+        if addresses is not None:
+            _jump(gang, np.array([[statement_at(ins.program, address)] for address in addresses.ravel()]))
+
+    return step
+
+
+@instruction(r"s_endpgm")
+def _end(ins: Instruction) -> Step:
+    def step(gang: Gang) -> None:
+        for queue in list(gang.queues):
+            gang.wait(queue, 0)
+        gang.ended = True
+
+    return step
+
+
+def _waits(allowed: dict[str, int]) -> Step:
+    def step(gang: Gang) -> None:
+        for queue, count in allowed.items():
+            gang.wait(queue, count)
+
+    return step
+
+
+@instruction(r"s_waitcnt", CDNA)
+def _wait_counters(ins: Instruction) -> Step:
+    ins.modifiers.clear()
+    counts = dict(_COUNTER_LIMITS)
+    named = re.findall(r"(\w+)\s*\(([^)]*)\)", ins.rest)
+    for name, text in named:
+        if name not in counts or not 0 <= ins.number(text) <= counts[name]:
+            raise ins.invalid(f"there is no {name}({text})")
+        counts[name] = ins.number(text)
+    if not named:
+        bits = ins.number(ins.rest)
+        counts |= {"vmcnt": bits & 15 | bits >> 10 & 48, "lgkmcnt": bits >> 8 & 15}
+    return _waits({"load": counts["vmcnt"], "ds": counts["lgkmcnt"], "km": counts["lgkmcnt"]})
+
+
+@instruction(r"s_wait_(load|store|ds|km|tensor|async)cnt(_dscnt)?", GFX1250)
+def _wait_counter(ins: Instruction, queue: str, and_lds: str | None) -> Step:
+    count = ins.number(ins.rest)
+    return _waits({queue: count >> 8 & 63, "ds": count & 63} if and_lds else {queue: count})
+
+
+@instruction(r"s_wait_idle", GFX1250)
+def _wait_idle(ins: Instruction) -> Step:
+    return _waits(dict.fromkeys(("load", "store", "ds", "km"), 0))
+
+
+@instruction(r"s_barrier()", CDNA)
+@instruction(r"s_barrier_(signal|wait)", GFX1250)
+def _barrier(ins: Instruction, half: str) -> Step:
+    if half and ins.number(ins.rest) & 0xFFFF != 0xFFFF:
+        raise ins.unsupported(f"{ins.mnemonic} {ins.rest}: only the workgroup's barrier, -1, is modelled")
+
+    def step(gang: Gang) -> None:
+        has_signalled = gang.barriers_signalled > gang.barriers_passed
+        if half == "signal" and has_signalled:
+            gang.report("ordering", "signals the barrier again without having waited for it")
+        if half == "wait" and not has_signalled:
+            gang.report("ordering", "waits for a barrier that it has not signalled")
+        gang.barriers_signalled += half != "wait"
+        gang.waiting = half != "signal"
+
+    return step
+
+
+@instruction(r"s_set_vgpr_msb", GFX1250)
+def _set_vgpr_msb(ins: Instruction) -> Step:
+    bits = ins.number(ins.rest) & 0xFF
+
+    def step(gang: Gang) -> None:
+        gang.vgpr_msb = bits
+
+    return step
+
+
+@instruction(r"s_getreg_b32", GFX1250)
+def _cluster_id(ins: Instruction) -> Step:
+    if "IB_STS2" not in ins.rest:
+        raise ins.unsupported(f"unknown hardware register in {ins.statement.text}")
+    result = ins.scalar(0, 1)
+    return lambda gang: gang.write(result.start, constant(0))
+
+
+@instruction(r"[sv]_nop|s_setprio|s_sleep|s_sendmsg|s_setreg_imm32_b32|s_[id]cache_(?:inv|wb)")
+@instruction(r"buffer_(?:wbl2|inv)", CDNA)
+@instruction(r"s_delay_alu|s_clause|s_wait_(?:alu|xcnt)|s_setprio_inc_wg|s_prefetch_\w+", GFX1250)
+@instruction(r"global_(?:prefetch_b8|inv|wb|wbinv)", GFX1250)
+def _no_effect(ins: Instruction) -> Step:
+    """Timing, caches and mode bits. Test data are exact, so rounding and denormal modes do not matter."""
+    ins.modifiers.clear()
+    return lambda _: None

@@ -1,0 +1,215 @@
+"""Global memory: scalar, buffer and flat loads and stores, and loads straight into LDS."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ldsproof.emulator.formats import Array
+from ldsproof.emulator.gang import Gang
+from ldsproof.emulator.instructions.operations import reader
+from ldsproof.emulator.instructions.table import CDNA, GFX1250, Step, instruction
+from ldsproof.emulator.instructions.widths import SUFFIX, Width
+from ldsproof.emulator.operands import DST, M0, SRC0, SRC1, Instruction
+from ldsproof.emulator.tags import FIRST_FAULT, FIRST_SUM, PADDING, PLAIN
+from ldsproof.emulator.words import Payload
+
+# Gives each lane's address and how many of its bytes take part: the rest are out of range or inactive.
+Addresser = Callable[[Gang], tuple[Array, Array]]
+
+
+def _locate(
+    gang: Gang, addresses: Array, sizes: Array, verb: str, first_row: int = 0
+) -> tuple[Array, Array, Array]:
+    memory = gang.group.memory
+    allocations, offsets, inside = memory.locate(addresses, sizes)
+    if not inside.all() and (stray := ~inside & (sizes > 0)).any():
+        row, lane = np.argwhere(stray)[0].tolist()
+        where = memory.describe(int(addresses[row, lane]))
+        message = f"{verb} {sizes[row, lane]} bytes at {where}"
+        gang.report("bounds", message, first_row + row, lane if addresses.shape[1] == gang.lanes else None)
+    return allocations, offsets, sizes * inside
+
+
+def load(gang: Gang, addresses: Array, sizes: Array, size: int, first_row: int = 0) -> Payload:
+    """`size` bytes for each lane, of which those from `sizes` on are zero."""
+    _, offsets, sizes = _locate(gang, addresses, sizes, "loads", first_row)
+    payload = gang.group.memory.gather(offsets, size)
+    if sizes.min() < size:
+        kept = np.arange(size) < sizes[..., None]
+        return Payload(
+            payload.data * kept, payload.tags * kept.repeat(payload.tags.shape[-1] // size, axis=-1)
+        )
+    return payload
+
+
+def _store(gang: Gang, addresses: Array, sizes: Array, payload: Payload) -> None:
+    memory = gang.group.memory
+    allocations, offsets, sizes = _locate(gang, addresses, sizes, "stores")
+    if not sizes.any():
+        return
+    stored = np.arange(payload.size) < sizes[..., None]
+    rows, lanes, _ = np.nonzero(stored)
+    spots = (offsets[..., None] + np.arange(payload.size))[stored]
+    found, wanted = (
+        payload.tags[..., :: memory.tags_per_byte][stored],
+        memory.tags[spots * memory.tags_per_byte],
+    )
+    refused = ~memory.writable[allocations[rows, lanes]] | (wanted == PADDING)
+    for i in np.flatnonzero(refused)[:1]:
+        where = memory.describe(int(addresses[rows[i], lanes[i]]))
+        gang.report(
+            "bounds", f"stores outside the elements of the result, at {where}", rows[i], int(lanes[i])
+        )
+    if (found != wanted).any():
+        gang.log.blame(found[~refused])
+        misplaced = (found >= FIRST_SUM) & (found != wanted) | (found < PLAIN) & (found > FIRST_FAULT)
+        for i in np.flatnonzero(misplaced & ~refused & (wanted >= FIRST_SUM))[:1]:
+            what, place = (gang.group.origins.describe(int(tags[i])) for tags in (found, wanted))
+            gang.report("agreement", f"stores {what} in the place of {place}", rows[i], int(lanes[i]))
+    memory.data[spots] = payload.data[stored]
+    memory.stored_by[spots] = gang.line << 16 | gang.waves[rows] << 8 | lanes
+
+
+def _buffer(ins: Instruction, first: int, size: int, offset: int) -> Addresser:
+    """A raw buffer access, whose operands start at position `first`. The range check includes soffset."""
+    ins.expect(first + 3)
+    index = ins.vector(first, 1, SRC0).start if ins.flag("offen") else None
+    descriptor, scalar_offset = ins.scalar(first + 1, 4), reader(ins, ins.operand(first + 2), "u32")
+    unit, is_cdna = min(size, 4), ins.program.lanes == 64
+
+    def address(gang: Gang) -> tuple[Array, Array]:
+        low, high, third, fourth = (gang.trusted(word) for word in gang.read_all(descriptor))
+        if (high >> 16 | fourth >> 23 & 1 if is_cdna else fourth >> 12 & 0x13FFF).any():
+            raise ins.unsupported(f"{ins.mnemonic} through a descriptor with a stride or a swizzle")
+        base = low | (high & (0xFFFF if is_cdna else 0x1FF_FFFF)) << 32
+        limit = third if is_cdna else high >> 25 | third << 7 | (fourth & 63) << 39
+        position = offset + (
+            np.zeros((1, 1), np.int64) if index is None else gang.trusted(gang.read(index), gang.active)
+        )
+        position = (position & 0xFFFF_FFFF if is_cdna else position) + gang.trusted(scalar_offset(gang))
+        sizes = np.minimum(np.maximum(limit - position, 0), size) & -unit
+        return np.broadcast_to(base + position, gang.shape), sizes * gang.active
+
+    return address
+
+
+def _buffer_offset(ins: Instruction) -> int:
+    """The assembler cuts an offset that is too large without a word, and so does this."""
+    return ins.option("offset") & (0xFFF if ins.program.lanes == 64 else 0xFF_FFFF)
+
+
+def _flat(ins: Instruction, position: int, size: int, offset: int) -> Addresser:
+    """A 64-bit address per lane, or a 32-bit offset from the scalar base that is the last operand."""
+    has_base = ins.name.startswith("global") and ins.texts[-1] != "off"
+    index = ins.vector(position, 1 if has_base else 2, SRC0).start
+    base, scale = ins.scalar(-1, 2).start if has_base else 0, size if ins.flag("scale_offset") else 1
+
+    def address(gang: Gang) -> tuple[Array, Array]:
+        addresses = gang.trusted(gang.read(index) if has_base else gang.read_pair(index), gang.active)
+        if has_base:  # gfx1250 takes the offset as signed
+            addresses = addresses if gang.lanes == 64 else addresses.astype(np.int32).astype(np.int64)
+            addresses = addresses * scale + gang.trusted(gang.read_pair(base))
+        return np.broadcast_to(addresses + offset, gang.shape), size * gang.active
+
+    return address
+
+
+def _into_lds(address: Addresser, width: Width, queue: str, place: Callable[[Gang], Array]) -> Step:
+    def step(gang: Gang) -> None:
+        payload, lds = load(gang, *address(gang), width.size), gang.group.lds
+        if queue == "load" and width.size < 4:
+            payload = gang.payload(width.loaded(payload))
+        pattern = lds.pattern(
+            gang, np.broadcast_to(place(gang), gang.shape), gang.active, payload.size, gang.waves
+        )
+        lds.write(gang, pattern, payload, gang.issue(queue))
+
+    return step
+
+
+def _direct_to_lds(ins: Instruction, address: Addresser, width: Width, offset: int) -> Step:
+    if width.size not in ((1, 2, 4, 12, 16) if ins.program.target == "gfx950" else (1, 2, 4)):
+        raise ins.invalid(f"{ins.program.target} cannot load {width.size} bytes a lane to LDS")
+    slots = offset + np.arange(64) * (16 if width.size > 4 else 4)
+    return _into_lds(address, width, "load", lambda gang: (gang.trusted(gang.read(M0)) & 0x3FFFC) + slots)
+
+
+def _into_registers(ins: Instruction, address: Addresser, width: Width) -> Step:
+    result = ins.vector(0, width.registers, DST)
+
+    def step(gang: Gang) -> None:
+        words = width.loaded(load(gang, *address(gang), width.size))
+        gang.deliver(gang.issue("load"), result, words)
+
+    return step
+
+
+def _from_registers(address: Addresser, width: Width, data: range) -> Step:
+    def step(gang: Gang) -> None:
+        _store(gang, *address(gang), width.stored(gang, data))
+        gang.issue("store")
+
+    return step
+
+
+@instruction(rf"buffer_load_{SUFFIX}")
+def _buffer_load(ins: Instruction, suffix: str) -> Step:
+    width, offset = Width.of(suffix), _buffer_offset(ins)
+    if ins.program.lanes == 64 and ins.flag("lds"):
+        return _direct_to_lds(ins, _buffer(ins, int(len(ins.texts) > 3), width.size, offset), width, offset)
+    return _into_registers(ins, _buffer(ins, 1, width.size, offset), width)
+
+
+@instruction(rf"buffer_store_{SUFFIX}")
+def _buffer_store(ins: Instruction, suffix: str) -> Step:
+    width = Width.of(suffix)
+    address = _buffer(ins, 1, width.size, _buffer_offset(ins))
+    return _from_registers(address, width, ins.vector(0, width.registers, DST))
+
+
+@instruction(rf"(global|flat)_(load|store)_{SUFFIX}")
+def _flat_access(ins: Instruction, space: str, direction: str, suffix: str) -> Step:
+    ins.expect(3 if space == "global" else 2)
+    width = Width.of(suffix)
+    address = _flat(ins, int(direction == "load"), width.size, ins.option("offset"))
+    if direction == "load":
+        return _into_registers(ins, address, width)
+    return _from_registers(address, width, ins.vector(1, width.registers, SRC1))
+
+
+@instruction(rf"global_load_lds_{SUFFIX}", CDNA)
+def _global_to_lds(ins: Instruction, suffix: str) -> Step:
+    ins.expect(2)
+    width, offset = Width.of(suffix), ins.option("offset")
+    return _direct_to_lds(ins, _flat(ins, 0, width.size, offset), width, offset)
+
+
+@instruction(r"global_load_async_to_lds_(b8|b32|b64|b128)", GFX1250)
+def _async_to_lds(ins: Instruction, suffix: str) -> Step:
+    ins.expect(3)
+    width, offset, index = Width.of(suffix), ins.option("offset"), ins.vector(0, 1, DST).start
+
+    def place(gang: Gang) -> Array:
+        return gang.trusted(gang.read(index), gang.active) + offset & 0xFFFF_FFFF
+
+    return _into_lds(_flat(ins, 1, width.size, offset), width, "async", place)
+
+
+@instruction(rf"s_load_{SUFFIX}")
+def _scalar_load(ins: Instruction, suffix: str) -> Step:
+    ins.expect(2, 3)
+    width, offset = Width.of(suffix), ins.option("offset")
+    result, base = ins.scalar(0, width.registers), ins.scalar(1, 2).start
+    extra = reader(ins, ins.operand(2), "u32") if len(ins.texts) == 3 and ins.operand(2).count else None
+    offset += ins.number(ins.texts[2]) if len(ins.texts) == 3 and extra is None else 0
+
+    def step(gang: Gang) -> None:
+        addresses = gang.trusted(gang.read_pair(base)) + offset + (gang.trusted(extra(gang)) if extra else 0)
+        payload = load(
+            gang, addresses & -min(width.size, 4), np.full(addresses.shape, width.size), width.size
+        )
+        gang.deliver(gang.issue("km"), result, width.loaded(payload))
+
+    return step

@@ -1,0 +1,79 @@
+"""The instruction table: a pattern of mnemonics, the targets that have them, and their meaning.
+
+A row is a function that takes the decoded instruction and the groups of its pattern, and returns
+the step that executes it:
+
+    @instruction(r"s_set_vgpr_msb", GFX1250)
+    def _set_vgpr_msb(ins: Instruction) -> Step: ...
+
+Plain arithmetic needs less: one line in operations.py.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+from functools import cache
+
+from ldsproof.emulator.gang import Gang
+from ldsproof.emulator.operands import DST, Instruction
+from ldsproof.emulator.program import WAVE_SIZES, Program, Statement
+
+Step = Callable[[Gang], None]
+Builder = Callable[..., Step]
+CDNA, GFX950, GFX1250 = ("gfx942", "gfx950"), ("gfx950",), ("gfx1250",)
+_ROWS: list[tuple[str | Collection[str], Collection[str], Builder]] = []
+
+
+def instruction(
+    names: str | Collection[str], targets: Collection[str] = tuple(WAVE_SIZES)
+) -> Callable[[Builder], Builder]:
+    """Enter a row. `names` is a regular expression or a collection of whole mnemonics."""
+
+    def enter(builder: Builder) -> Builder:
+        _ROWS.append((names, targets, builder))
+        return builder
+
+    return enter
+
+
+@cache
+def _find(name: str, target: str) -> tuple[Builder, tuple[str | None, ...]] | None:
+    for names, builder in ((names, builder) for names, targets, builder in _ROWS if target in targets):
+        if isinstance(names, str):
+            if found := re.fullmatch(names, name):
+                return builder, found.groups()
+        elif name in names:
+            return builder, ()
+    return None
+
+
+def _build(ins: Instruction) -> Step:
+    row = _find(ins.name, ins.program.target)
+    if row is None:
+        raise ins.unsupported(f"unknown instruction {ins.mnemonic} for {ins.program.target}")
+    step = row[0](ins, *row[1])
+    if ins.modifiers:
+        raise ins.unsupported(f"unknown modifier {next(iter(ins.modifiers))} of {ins.mnemonic}")
+    return step
+
+
+def decode(program: Program, statement: Statement, vgpr_msb: int = 0) -> Step:
+    halves = [Instruction(program, statement, text, vgpr_msb) for text in statement.text.split("::")]
+    if len(halves) == 1:
+        return _build(halves[0])
+    for half in halves:
+        half.name = half.name.replace("v_dual_", "v_")
+    first, second = _build(halves[0]), _build(halves[1])
+    written = halves[0].operand(0, DST).registers
+
+    def dual_issue(gang: Gang) -> None:
+        """Both halves read before either writes."""
+        where = slice(written.start, written.stop)
+        before = gang.registers[where]
+        first(gang)
+        result, gang.registers[where] = gang.registers[where], before
+        second(gang)
+        gang.registers[where] = result
+
+    return dual_issue

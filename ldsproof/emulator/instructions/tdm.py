@@ -1,0 +1,119 @@
+"""The tensor data mover of gfx1250: each wave copies the tile that its descriptor names into LDS."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import gcd, prod
+
+import numpy as np
+
+from ldsproof.emulator.formats import Array
+from ldsproof.emulator.gang import Gang, Transfer
+from ldsproof.emulator.instructions.loads import load
+from ldsproof.emulator.instructions.table import GFX1250, Step, instruction
+from ldsproof.emulator.memory import WIDEST_ACCESS_BYTES
+from ldsproof.emulator.operands import Instruction
+
+_GROUP_REGISTERS = (4, 8, 4, 4)
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """A descriptor. `tile` and `tensor` count elements from the fastest dimension; the rest are bytes."""
+
+    source: int
+    destination: int
+    element_bytes: int
+    tile: list[int]
+    tensor: list[int]
+    strides: list[int]
+    pad_interval: int
+    pad_amount: int
+    iterations: int
+    source_step: int
+    destination_step: int
+
+
+def _field(group: int, high: int, low: int) -> int:
+    return group >> low & (1 << high - low + 1) - 1
+
+
+def _parse(groups: list[int]) -> _Copy:
+    zero, one, two, three = groups
+    size, iterates, pads = 1 << _field(one, 17, 16), _field(one, 19, 19), _field(one, 20, 20)
+    tile = [_field(one, 127, 112), _field(one, 143, 128), _field(one, 159, 144)]
+    tile += [] if iterates else [_field(two, 127, 112), _field(three, 95, 80)]
+    while len(tile) > 1 and not tile[-1]:
+        tile.pop()
+    tensor = [
+        _field(one, 79, 48),
+        _field(one, 111, 80),
+        _field(two, 31, 0),
+        _field(two, 63, 32),
+        _field(three, 79, 48),
+    ]
+    strides = [_field(one, 207, 160), _field(one, 255, 208), _field(two, 111, 64), _field(three, 47, 0)]
+    return _Copy(
+        source=_field(zero, 120, 64),
+        destination=_field(zero, 63, 32),
+        element_bytes=size,
+        tile=[tile[0], *(max(extent, 1) for extent in tile[1:])],
+        tensor=tensor,
+        strides=[size * stride for stride in strides],
+        pad_interval=8 << _field(one, 24, 22),
+        pad_amount=4 * (_field(one, 31, 25) + 1) * pads,
+        iterations=_field(two, 127, 112) + 1 if iterates else 1,
+        source_step=size * _field(two, 111, 64),
+        destination_step=size * _field(two, 63, 32),
+    )
+
+
+def _chunks(copy: _Copy, size: int) -> tuple[Array, Array, Array]:
+    """The copy in pieces of `size` bytes: global address, bytes inside the tensor, LDS address."""
+    row_bytes = copy.tile[0] * copy.element_bytes
+    iteration, *outer, column = np.indices((copy.iterations, *copy.tile[:0:-1], row_bytes // size))
+    source = copy.source + iteration * copy.source_step + column * size
+    inside = np.clip(copy.tensor[0] * copy.element_bytes - column * size, 0, size)
+    for index, extent, stride in zip(outer[::-1], copy.tensor[1:], copy.strides, strict=False):
+        source, inside = source + index * stride, inside * (index < extent)
+    position = (np.arange(column[0].size) * size).reshape(column[0].shape)
+    padded = position + position // copy.pad_interval * copy.pad_amount
+    destination = copy.destination + iteration * copy.destination_step + padded
+    return source.reshape(1, -1), inside.reshape(1, -1), destination.reshape(1, -1)
+
+
+def _run(gang: Gang, row: int, copy: _Copy, transfer: Transfer) -> None:
+    lds, total = gang.group.lds, prod(copy.tile) * copy.element_bytes * copy.iterations
+    if total > lds.size:
+        gang.report("bounds", f"copies {total} bytes to LDS; the workgroup has {lds.size}", row)
+    elif total:
+        interval = copy.pad_interval if copy.pad_amount else 0
+        size = gcd(copy.tile[0] * copy.element_bytes, interval, WIDEST_ACCESS_BYTES)
+        source, inside, destination = _chunks(copy, size)
+        pattern = lds.pattern(
+            gang, destination, np.ones(source.shape, np.bool_), size, gang.waves[row : row + 1]
+        )
+        lds.write(gang, pattern, load(gang, source, inside, size, row), transfer)
+
+
+@instruction(r"tensor_load_to_lds", GFX1250)
+def _tensor_load(ins: Instruction) -> Step:
+    ins.expect(2, 4)
+    given = [i for i, text in enumerate(ins.texts) if text != "null"]
+    registers = [ins.scalar(i, count) if i in given else range(0) for i, count in enumerate(_GROUP_REGISTERS)]
+
+    def step(gang: Gang) -> None:
+        transfer = gang.issue("tensor")
+        words = [
+            [gang.trusted(word).ravel().tolist() for word in gang.read_all(group)] for group in registers
+        ]
+        for row in range(len(gang.waves)):
+            groups = [sum(word[row % len(word)] << 32 * i for i, word in enumerate(group)) for group in words]
+            if _field(groups[0], 31, 31) or _field(groups[1], 15, 0) or _field(groups[1], 18, 18):
+                raise ins.unsupported(f"{ins.mnemonic} that gathers, multicasts or signals an LDS barrier")
+            if _field(groups[0], 1, 0) and _field(groups[0], 127, 126) != 2:
+                gang.report("agreement", "the descriptor's type field is not 2, so it names no tensor", row)
+            elif _field(groups[0], 1, 0):
+                _run(gang, row, _parse(groups), transfer)
+
+    return step

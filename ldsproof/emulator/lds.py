@@ -1,0 +1,238 @@
+"""A workgroup's LDS: its contents, its bounds, and races by happens-before.
+
+An access is *complete* once its wave has waited for its counter. It happens before an access of
+
+- the same wave, if it is complete or both are in one in-order queue;
+- another wave, if it was complete when its wave signalled a barrier that the other has since passed.
+
+Two accesses of the same byte, not both reads, race unless one happens before the other. The rule
+never asks which of them the emulator ran first.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ldsproof.emulator.findings import Finding
+from ldsproof.emulator.formats import Array
+from ldsproof.emulator.memory import WIDEST_ACCESS_BYTES, Bytes
+from ldsproof.emulator.tags import UNWRITTEN
+from ldsproof.emulator.words import Payload
+
+if TYPE_CHECKING:
+    from ldsproof.emulator.gang import Gang, Transfer
+
+IN_FLIGHT = 1 << 30
+_GARBAGE = 0x7F  # large or NaN in every float format
+
+
+@dataclass(eq=False)
+class Pattern:
+    """The bytes that one instruction touches: `size` from each active one of `addresses` [wave, lane]."""
+
+    waves: Array
+    addresses: Array
+    active: Array
+    size: int
+    _shared: dict[Pattern, list[tuple[int, int, int]]] = field(default_factory=dict)
+
+    def _bitset(self, starts: Array) -> int:
+        touched = np.zeros(int(starts.max(initial=0)) + self.size, np.bool_)
+        touched[starts[:, None] + np.arange(self.size)] = True
+        return int.from_bytes(np.packbits(touched, bitorder="little").tobytes(), "little")
+
+    @cached_property
+    def bytes(self) -> int:
+        """A set of byte addresses, as the bits of an integer."""
+        return self._bitset(self.addresses[self.active])
+
+    @cached_property
+    def bytes_by_wave(self) -> dict[int, int]:
+        rows = zip(self.waves.tolist(), self.addresses, self.active, strict=True)
+        return {wave: self._bitset(addresses[active]) for wave, addresses, active in rows}
+
+    @cached_property
+    def overlaps_itself(self) -> bool:
+        return self.bytes.bit_count() < self.size * int(self.active.sum())
+
+    def shared_with(self, other: Pattern) -> list[tuple[int, int, int]]:
+        """(wave here, wave there, the bytes that both touch) for each such pair of waves."""
+        if other not in self._shared:
+            self._shared[other] = [
+                (wave, other_wave, common)
+                for wave, mine in self.bytes_by_wave.items()
+                for other_wave, theirs in other.bytes_by_wave.items()
+                if (common := mine & theirs)
+            ]
+        return self._shared[other]
+
+    def lane_at(self, wave: int, byte: int) -> int:
+        row = self.waves.tolist().index(wave)
+        distance = byte - self.addresses[row]
+        return int(np.argmax(self.active[row] & (distance >= 0) & (distance < self.size)))
+
+
+@dataclass
+class Traffic:
+    """The address patterns of a launch, and how often each DS instruction (line, name) used each."""
+
+    patterns: dict[tuple[bytes, bytes, bytes, int], Pattern] = field(default_factory=dict)
+    uses: Counter[tuple[int, str, Pattern]] = field(default_factory=Counter)
+
+    def pattern(self, waves: Array, addresses: Array, active: Array, size: int) -> Pattern:
+        key = (waves.tobytes(), addresses.tobytes(), active.tobytes(), size)
+        if key not in self.patterns:
+            self.patterns[key] = Pattern(waves, addresses, active, size)
+        return self.patterns[key]
+
+
+class _Open:
+    """The reads, or the writes, that do not yet happen before everything to come."""
+
+    def __init__(self) -> None:
+        # A repeat completes no sooner than the access that it repeats, and so stands in for it.
+        self.accesses: dict[tuple[Pattern, str], Transfer] = {}
+        self._bytes = 0
+
+    def add(self, pattern: Pattern, transfer: Transfer) -> None:
+        self.accesses[pattern, transfer.queue] = transfer
+        self._bytes |= pattern.bytes
+
+    def close(self, barriers_passed: int) -> None:
+        accesses, self.accesses, self._bytes = self.accesses, {}, 0
+        for (pattern, _), transfer in accesses.items():
+            if max(transfer.completed.values()) >= barriers_passed:
+                self.add(pattern, transfer)
+
+    def racing(self, gang: Gang, pattern: Pattern, queue: str) -> list[_Race]:
+        if not self._bytes & pattern.bytes:
+            return []
+        races = []
+        for (other, other_queue), transfer in self.accesses.items():
+            in_order = queue == other_queue != "async"
+            for wave, other_wave, common in pattern.shared_with(other) if other.bytes & pattern.bytes else ():
+                completed = transfer.completed[other_wave]
+                if wave == other_wave and (in_order or completed < IN_FLIGHT):
+                    continue
+                if completed >= gang.barriers_passed:
+                    here, there = _Party(gang.line, pattern, wave), _Party(transfer.line, other, other_wave)
+                    races.append(_Race(here, there, common, transfer, completed == IN_FLIGHT))
+        return races
+
+
+@dataclass(frozen=True)
+class _Party:
+    line: int
+    pattern: Pattern
+    wave: int
+
+
+@dataclass(frozen=True)
+class _Race:
+    later: _Party
+    earlier: _Party
+    common: int
+    transfer: Transfer
+    in_flight: bool
+
+    def finding(self, subject: _Party, verb: str) -> Finding:
+        other = self.earlier if subject is self.later else self.later
+        byte = (self.common & -self.common).bit_length() - 1
+        cause = f"no barrier follows the wait for line {self.earlier.line}"
+        if self.in_flight:
+            cause = f"wave {self.earlier.wave} has not waited for line {self.earlier.line} ({self.transfer.counter})"
+        message = (
+            f"{verb} LDS byte {byte} while wave {other.wave} may be writing it at line {other.line}: {cause}"
+        )
+        return Finding(
+            "ordering", subject.line, subject.wave, subject.pattern.lane_at(subject.wave, byte), message
+        )
+
+
+class Lds(Bytes):
+    def __init__(self, size: int, tags_per_byte: int, traffic: Traffic) -> None:
+        room = size + WIDEST_ACCESS_BYTES
+        super().__init__(
+            np.full(room, _GARBAGE, np.uint8), np.full(room * tags_per_byte, UNWRITTEN, np.int32)
+        )
+        self.size, self.traffic = size, traffic
+        self._reads, self._writes = _Open(), _Open()
+
+    def pattern(self, gang: Gang, addresses: Array, active: Array, size: int, waves: Array) -> Pattern:
+        """The pattern of an access. Lanes outside the allocation are reported and left out."""
+        outside = (addresses < 0) | (addresses > self.size - size)
+        if outside.any():
+            if (stray := outside & active).any():
+                row, lane = np.argwhere(stray)[0].tolist()
+                start = int(addresses[row, lane])
+                message = f"touches LDS bytes {start} to {start + size - 1}; the workgroup has {self.size}"
+                gang.log.report(Finding("bounds", gang.line, int(waves[row]), lane % gang.lanes, message))
+            addresses, active = np.where(outside, 0, addresses), active & ~outside
+        return self.traffic.pattern(waves, addresses, active, size)
+
+    def read(self, gang: Gang, pattern: Pattern, transfer: Transfer) -> Payload:
+        for race in self._writes.racing(gang, pattern, transfer.queue):
+            gang.log.report(race.finding(race.later, "reads"))
+        self._open(self._reads, pattern, transfer)
+        payload = self.gather(pattern.addresses, pattern.size)
+        if not pattern.active.all():
+            payload.data[~pattern.active] = payload.tags[~pattern.active] = 0
+        if (unwritten := payload.tags == UNWRITTEN).any():
+            line, each = gang.line, self.tags_per_byte
+
+            def explain(row: int, lane: int) -> Finding:
+                byte = pattern.addresses[row, lane] + np.argmax(unwritten[row, lane]) // each
+                message = f"reads LDS byte {byte}, which nothing has written"
+                return Finding("coverage", line, int(pattern.waves[row]), lane, message)
+
+            np.copyto(payload.tags, gang.log.defer(pattern.active.shape, explain)[..., None], where=unwritten)
+        return payload
+
+    def write(self, gang: Gang, pattern: Pattern, payload: Payload, transfer: Transfer) -> None:
+        """Unordered writes of the same contents are harmless. Different ones poison the bytes."""
+        for race in self._reads.racing(gang, pattern, transfer.queue):
+            gang.log.report(race.finding(race.earlier, "reads"))
+        rivals = self._writes.racing(gang, pattern, transfer.queue)
+        before = self.gather(pattern.addresses, pattern.size) if rivals else payload
+        self._open(self._writes, pattern, transfer)
+        self.scatter(pattern.addresses, payload, None if pattern.active.all() else pattern.active)
+        for race in rivals:
+            contested = np.frombuffer(race.common.to_bytes(len(self.data) // 8 + 1, "little"), np.uint8)
+            spots = self._differing(pattern, before, payload)
+            spots = spots[np.unpackbits(contested, bitorder="little")[spots] > 0]
+            self._poison(gang, spots, race.finding(race.later, "writes"))
+        if pattern.overlaps_itself:
+            spots = self._differing(pattern, self.gather(pattern.addresses, pattern.size), payload)
+            for byte in spots[:1].tolist():
+                wave = next(wave for wave, touched in pattern.bytes_by_wave.items() if touched >> byte & 1)
+                message = (
+                    f"writes LDS byte {byte}, where another lane of this instruction puts something else"
+                )
+                self._poison(
+                    gang, spots, Finding("coverage", gang.line, wave, pattern.lane_at(wave, byte), message)
+                )
+
+    def close(self, barriers_passed: int) -> None:
+        """Forget what happens before all waves, now that each has passed so many barriers."""
+        self._reads.close(barriers_passed)
+        self._writes.close(barriers_passed)
+
+    @staticmethod
+    def _open(accesses: _Open, pattern: Pattern, transfer: Transfer) -> None:
+        transfer.completed.update(dict.fromkeys(pattern.waves.tolist(), IN_FLIGHT))
+        accesses.add(pattern, transfer)
+
+    def _differing(self, pattern: Pattern, first: Payload, second: Payload) -> Array:
+        """The addresses of the bytes in which two payloads differ."""
+        tags = (first.tags != second.tags).reshape(*first.data.shape, -1).any(axis=-1)
+        differs = (tags | (first.data != second.data)) & pattern.active[..., None]
+        spots: Array = (pattern.addresses[..., None] + np.arange(pattern.size))[differs]
+        return spots
+
+    def _poison(self, gang: Gang, spots: Array, finding: Finding) -> None:
+        self.tags.reshape(-1, self.tags_per_byte)[spots] = gang.log.defer((1,), lambda _: finding)
