@@ -45,6 +45,8 @@ _STANDARD_TAGS = frozenset(
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")
 )
 _MAX_REMEMBERED_SCALARS = 100_000
+# TensileLite's own files give some of these settings twice, differently. None of them affects a layout.
+_SETTINGS = "GlobalParameters"
 _NOTHING: Any = object()
 
 
@@ -165,7 +167,7 @@ class _Builder:
                 root = value
         return root
 
-    def _node(self, event: Any, depth: int) -> object:
+    def _node(self, event: Any, depth: int, previous: object = None) -> object:
         kind = type(event)
         if kind is yaml.AliasEvent:
             return self._alias(event, depth)
@@ -181,7 +183,7 @@ class _Builder:
                 raise _error(event, f"more than the limit of {MAX_COLLECTIONS:,} lists and mappings")
             value = self._items(depth + 1)
             if kind is yaml.MappingStartEvent:
-                value = _mapping(value, event.start_mark.line + 1)
+                value = _mapping(value, event.start_mark.line + 1, may_repeat=previous == _SETTINGS)
         if event.anchor is not None:
             self._anchors[event.anchor] = value
         return value
@@ -200,7 +202,7 @@ class _Builder:
                         continue
             elif isinstance(event, yaml.CollectionEndEvent):
                 return items
-            items.append(self._node(event, depth))
+            items.append(self._node(event, depth, items[-1] if items else None))
 
     def _scalar(self, event: Any) -> object:
         if not event.implicit[0] and (event.tag is None or event.tag.endswith(":str")):
@@ -241,7 +243,7 @@ def _too_deep(event: Any) -> InputError:
     return _error(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
 
 
-def _mapping(items: list[Any], line: int) -> LocatedMapping:
+def _mapping(items: list[Any], line: int, may_repeat: bool) -> LocatedMapping:
     """The mapping whose keys and values alternate in `items`."""
     keys = items[::2]
     try:
@@ -249,7 +251,7 @@ def _mapping(items: list[Any], line: int) -> LocatedMapping:
     except TypeError:
         raise _at(line, "a list or mapping is used as a key") from None
     mapping.line = line
-    if len(mapping) != len(keys):
+    if len(mapping) != len(keys) and not may_repeat:
         # TensileLite's own files repeat keys, which is harmless while the values agree.
         for key, value in zip(keys, items[1::2], strict=True):
             if value != mapping[key]:

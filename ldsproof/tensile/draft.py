@@ -4,27 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 from ldsproof.errors import InputError, Unsupported
+from ldsproof.model.targets import TARGETS, Target
 from ldsproof.tensile import keys
 from ldsproof.tensile.datatypes import BITS
 from ldsproof.tensile.values import CHOOSE, flag, target_name
 
 OPERANDS = ("A", "B")
-
-
-class Target(NamedTuple):
-    name: str
-    wave_size: int
-    lds_bytes: int
-
-
-TARGETS = {
-    "gfx942": Target("gfx942", 64, 64 * 1024),
-    "gfx950": Target("gfx950", 64, 160 * 1024),
-    "gfx1250": Target("gfx1250", 32, 320 * 1024),
-}
 
 
 class Origin(Enum):

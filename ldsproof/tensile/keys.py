@@ -90,7 +90,7 @@ OTHER: dict[str, Reader] = {
     "StoreRemapVectorWidth": _COUNT,
     **_each(flag, "BufferLoad BufferStore MIArchVgpr GroupLoadStore ActivationAlt Activation Batched"),
     **_each(flag, "StridedBatched GroupedGemm Gradient UseE UseScaleCD OutputAmaxD StochasticRounding"),
-    **_each(flag, "SwizzleTensorA SwizzleTensorB UseGateResidual"),
+    **_each(flag, "SwizzleTensorA SwizzleTensorB UseGateResidual NoReject"),
     **_each(values.text, "ActivationType BiasSrc UseScaleAB GlobalSplitUAlgorithm MXLoadInst"),
     "GlobalReadPerMfma": values.number,
     "BiasDataTypeList": values.data_types,
@@ -119,8 +119,8 @@ _IGNORED = """
     KernelNameMin LdsBytesNoAmax LdsInitCVgprs LdsOffsetBias LdsOffsetBiasGSU LdsOffsetBiasNonGSU
     LocalReadVectorWidthMXSA LocalReadVectorWidthMXSB LocalSplitUReuseLDS LocalWritePerMfma LoopIters
     LoopUnroll MFMA_BF16_1K MIOutputVectorWidth MIRegPerOut MagicDivAlg MaxVgprNumber MinVgprNumber
-    MbskPrefetchMethod NoLdsWriteCode NoReject NoTailLoop NonTemporal NonTemporalC NonTemporalD NonTemporalE
-    NonTemporalWS
+    MbskPrefetchMethod NoLdsWriteCode NoTailLoop NonTemporal NonTemporalC NonTemporalD NonTemporalE
+    NonTemporalWS SparseA
     NumElementsPerThread NumGlobalWriteVectorsPerThread OperationType OptNoLoadLoop PrefetchAcrossPersistent
     PrefetchGL2 PreloadKernArgs ScheduleGlobalRead SilentHighPrecisionAccumulate SolutionIndex SolutionNameMin
     StaggerUMapping StorePriorityOpt StoreSyncOpt StreamKFixupTreeReduction StreamKXCCMapping SupportUserArgs

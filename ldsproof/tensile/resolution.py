@@ -23,6 +23,11 @@ from ldsproof.tensile.validity import rejection
 
 _DEPTHS = (1024, 512, 256, 128, 64, 32, 16)
 _DEPTH_OF_2024 = 16
+_FOLLOWING_KEYS = tuple(
+    stem + operand
+    for stem in ("LSC", "LSP", "LVC", "NumLoadsPerpendicular", "UnrollMajorLDS")
+    for operand in OPERANDS
+)
 _NOT_IN_A_SOLUTION = {*keys.SHARED_BY_A_AND_B, "LdsNumElements", "CustomKernelName"}
 
 
@@ -53,7 +58,7 @@ def resolve_parameters(
 ) -> Resolved:
     """`resolve` for parameters that are normalised already."""
     if given.get("CustomKernelName"):
-        raise Unsupported(custom_kernel_reason(given["CustomKernelName"]))
+        raise Unsupported(_custom_kernel_reason(given["CustomKernelName"]))
     parameters = dict(given)
     if target is not None:
         asked = read_value("ISA", target)
@@ -61,11 +66,10 @@ def resolve_parameters(
             notes += (
                 f"ISA is given as {values.target_name(given['ISA'])}, so the target {target} is not used",
             )
-    if "LdsNumBytes" not in given and (origin is Origin.LOGIC or "LdsNumElements" in given):
-        # These offsets are in elements, and some leave out the padding.
-        parameters = {key: value for key, value in parameters.items() if key not in PLACEMENT_KEYS}
+    for key in _stale_keys(given, origin):
+        parameters.pop(key, None)
     draft = _derive(parameters, origin)
-    if draft.is_fork:
+    if draft.is_fork and not draft["NoReject"]:
         reason = next(subtile_reasons(draft), None) if draft["UseSubtileImpl"] else rejection(draft)
         if reason:
             raise InputError(reason)
@@ -79,7 +83,18 @@ def resolve_parameters(
     return Resolved({**solution, "ProblemType": problem}, derived, (*notes, *draft.notes), _left_out(given))
 
 
-def custom_kernel_reason(name: object) -> str:
+def _stale_keys(given: Parameters, origin: Origin) -> tuple[str, ...]:
+    """The stored keys of an old solution that must be derived again, as TensileLite does on loading it."""
+    is_old = "LdsNumElements" in given
+    if "LdsNumBytes" in given or not (is_old or origin is Origin.LOGIC):
+        return ()
+    # Its offsets are in elements, and some leave out the padding. In a library, some solutions were also
+    # retuned without updating the keys that follow.
+    is_retunable = is_old and origin is Origin.LOGIC and "TransposeLDS" in given
+    return PLACEMENT_KEYS + (_FOLLOWING_KEYS if is_retunable else ())
+
+
+def _custom_kernel_reason(name: object) -> str:
     return (
         f"{name} is hand-written assembly, which these keys need not describe; check it with `ldsproof audit`"
     )

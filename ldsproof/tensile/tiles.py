@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from ldsproof.errors import InputError
+from ldsproof.model.matrix import matrix_instructions
+from ldsproof.model.targets import MAX_THREADS, Target
 from ldsproof.tensile.datatypes import DataType
 from ldsproof.tensile.draft import Draft, ceil_div
 
 SHAPE_KEYS = ("MatrixInstM", "MatrixInstN", "MatrixInstK", "MatrixInstB")
 _BLOCK_KEYS = ("MatrixInstBM", "MatrixInstBN")
-_MAX_THREADS = 1024
 _MAX_ROWS = 2**14
 
 
@@ -27,9 +30,9 @@ def derive_tiles(draft: Draft) -> None:
     else:
         _valu_tiles(draft)
     draft.setdefault("NumWaves", ceil_div(draft["NumThreads"], wave_size))
-    if draft["NumThreads"] > _MAX_THREADS:
+    if draft["NumThreads"] > MAX_THREADS:
         key = "MatrixInstruction" if draft["EnableMatrixInstruction"] else "WorkGroup"
-        raise InputError(f"needs {draft['NumThreads']} threads; a workgroup has at most {_MAX_THREADS}", key)
+        raise InputError(f"needs {draft['NumThreads']} threads; a workgroup has at most {MAX_THREADS}", key)
 
 
 def _instruction(draft: Draft) -> None:
@@ -44,6 +47,11 @@ def _instruction(draft: Draft) -> None:
         raise InputError(
             "is missing; give nine numbers such as [16, 16, 32, 1, 1, 4, 4, 2, 2]", "MatrixInstruction"
         )
+    shape = [draft[key] for key in SHAPE_KEYS]
+    if tuple(shape) not in instruction_forms(draft.target):
+        raise InputError(
+            f"{draft.target.name} has no matrix instruction of shape {shape}", "MatrixInstruction"
+        )
     if len(numbers) == 9:
         block_rows, tile0, tile1, waves0, waves1 = numbers[4:]
         along_m = draft.setdefault("MatrixInstBM", min(block_rows * waves0, blocks))
@@ -52,6 +60,17 @@ def _instruction(draft: Draft) -> None:
         draft.setdefault("MIWaveTile", [tile0, tile1])
     draft.setdefault("MatrixInstBM", max(1, blocks // draft.get("MatrixInstBN", blocks)))
     draft.setdefault("MatrixInstBN", max(1, blocks // draft["MatrixInstBM"]))
+
+
+@cache
+def instruction_forms(target: Target) -> dict[tuple[int, ...], set[tuple[str, str, bool]]]:
+    """For each (M, N, K, blocks) of the target: the types that it multiplies, and whether it is sparse."""
+    forms: dict[tuple[int, ...], set[tuple[str, str, bool]]] = {}
+    for row in matrix_instructions(target):
+        if not row.is_valu:
+            form = row.types[0].name, row.types[1].name, row.sparse
+            forms.setdefault((row.m, row.n, row.k, row.blocks), set()).add(form)
+    return forms
 
 
 def _matrix_tiles(draft: Draft) -> None:

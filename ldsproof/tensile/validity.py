@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ldsproof.tensile.datatypes import BITS, DataType
+from ldsproof.model.targets import TDM_PAD_INTERVALS
+from ldsproof.tensile.datatypes import BITS, MODEL_NAMES, DataType, operand_type
 from ldsproof.tensile.draft import OPERANDS, Draft, is_power_of_two
 from ldsproof.tensile.loads import (
     direct_load_bits,
@@ -18,11 +19,13 @@ from ldsproof.tensile.loads import (
     register_load_depth,
 )
 from ldsproof.tensile.padding import block_bytes, may_be_padded, store_pads_carry
+from ldsproof.tensile.tiles import SHAPE_KEYS, instruction_forms
 from ldsproof.tensile.validity_output import output_reasons
 
 Reasons = Iterator[str]
 
-_TDM_MAX_BLOCK_BYTES = 1024
+_TDM_MAX_BLOCK_BYTES = max(TDM_PAD_INTERVALS)
+_PARTS: dict[int, int] = {DataType.C: DataType.S, DataType.Z: DataType.D, DataType.I8X4: DataType.I8}
 
 
 def rejection(draft: Draft) -> str | None:
@@ -33,6 +36,8 @@ def rejection(draft: Draft) -> str | None:
 def _reasons(draft: Draft) -> Reasons:
     yield from _workgroup(draft)
     yield from _types(draft)
+    if draft["EnableMatrixInstruction"]:
+        yield from _instruction(draft)
     for operand in OPERANDS:
         yield from _loads(draft, operand)
         if draft["EnableMatrixInstruction"]:
@@ -82,6 +87,16 @@ def _types(draft: Draft) -> Reasons:
         stores_fp8 = any(draft["DataType" + operand] in (DataType.F8N, DataType.F8) for operand in OPERANDS)
         if draft["DataType"] not in results or not stores_fp8:
             yield "ConvertAfterDS only widens fp8 to 16 bits"
+
+
+def _instruction(draft: Draft) -> Reasons:
+    codes = [operand_type(draft["MacDataType" + operand], draft.axis(operand)) for operand in OPERANDS]
+    if draft["F32XdlMathOp"] == DataType.X and draft["DataType"] == DataType.S:
+        codes = [DataType.B if draft["UseF32XEmulation"] else DataType.X] * 2
+    a, b = (MODEL_NAMES.get(_PARTS.get(code, code), DataType(code).name) for code in codes)
+    shape = [draft[key] for key in SHAPE_KEYS]
+    if (a, b, bool(draft["Sparse"])) not in instruction_forms(draft.target)[tuple(shape)]:
+        yield f"{draft.target.name} has no {'sparse ' * bool(draft['Sparse'])}{shape} instruction for {a} by {b}"
 
 
 def _loads(draft: Draft, operand: str) -> Reasons:

@@ -109,7 +109,9 @@ def _epilogue(draft: Draft) -> Iterator[str]:
         yield "UseBias needs BufferLoad"
     if draft["UseBias"] and draft["UseScaleAlphaVec"] and draft["UseBias"] != draft["UseScaleAlphaVec"]:
         yield "UseBias and UseScaleAlphaVec must lie along the same dimension"
-    if draft["UseE"] or (draft["UseBias"] and draft["Gradient"]):
+    # E holds the results before their activation, and so exists only with one.
+    has_e = (draft["UseE"] or draft["Gradient"]) and draft["ActivationType"] in ("all", "hipblaslt_all")
+    if has_e or (draft["UseBias"] and draft["Gradient"]):
         is_split = splits_globally(draft)
         if not draft["BufferStore"] or draft["GroupLoadStore"] or (remap_width(draft) and not is_split):
             yield "a second output needs BufferStore, and excludes GroupLoadStore and StoreRemapVectorWidth"
@@ -119,8 +121,8 @@ def _epilogue(draft: Draft) -> Iterator[str]:
         if (
             draft["NumElementsPerBatchStore"] == 1
             or draft["UseScaleCD"]
-            or draft["UseE"]
-            or draft["BiasSrc"] != "D"
+            or has_e
+            or (draft["Gradient"] and draft["BiasSrc"] != "D")
         ):
             yield "MultipleBufferSingleKernel excludes UseScaleCD, UseE, BiasSrc and batches of one store"
         if draft.follows_2024 and (draft["Sparse"] or draft["DataType"] == DataType.D):
