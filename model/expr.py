@@ -14,15 +14,16 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, reduce
-from math import gcd
+from math import gcd, prod
 from typing import Any, NoReturn, TypeAlias
 from weakref import WeakValueDictionary
+from zlib import crc32
 
 import sympy
 
 from ldsproof.errors import InputError
 from ldsproof.model.bounds import interval
-from ldsproof.model.nodes import NODES, Bounded, Node
+from ldsproof.model.nodes import Bounded, build
 
 MAX_SHIFT = 64
 
@@ -49,7 +50,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 class Index:
     """One node of a SymPy expression, with its range. Build it with `variable` and the operators."""
 
-    __slots__ = ("__weakref__", "args", "expr", "hi", "lo", "op", "variables")
+    __slots__ = ("__weakref__", "args", "expr", "hi", "lo", "op", "rank", "variables")
     __array_ufunc__ = None  # a NumPy integer on the left defers to the reflected operator
 
     expr: sympy.Expr
@@ -58,6 +59,7 @@ class Index:
     lo: int
     hi: int
     variables: frozenset[Index]
+    rank: int  # orders the terms of a sum, the same way in every run
 
     @property
     def name(self) -> str:
@@ -79,20 +81,22 @@ class Index:
             if part.op == "const":
                 constant = part.lo
             elif part.op == "mul" and part.args[0].op == "const":
-                terms.append((part.args[0].lo, apply("mul", *part.args[1:])))
+                scale, *rest = part.args
+                terms.append((scale.lo, rest[0] if len(rest) == 1 else _node("mul", *rest)))
             else:
                 terms.append((1, part))
         return terms, constant
 
     def subs(self, values: Mapping[Index, Formula]) -> Index:
         """Replace variables, all at once."""
-        return _substitute(self, frozenset((v, values[v]) for v in self.variables if v in values))
+        used = frozenset((v, values[v]) for v in self.variables if v in values)
+        return _substitute(self, used) if used else self
 
     def __add__(self, other: Formula) -> Index:
         return apply("add", self, other)
 
     def __sub__(self, other: Formula) -> Index:
-        return apply("add", self, -other)
+        return weighted_sum(((1, self), (-1, index(other))))
 
     def __rsub__(self, other: int) -> Index:
         return apply("add", -self, other)
@@ -157,47 +161,70 @@ class Index:
         raise TypeError("a formula has no truth value; use select(condition, a, b) in place of `if`")
 
     def __reduce__(self) -> tuple[Callable[..., Index], tuple[Any, ...]]:
-        return _wrap, (self.expr,)
+        name = self.name if self.op == "var" else None
+        return (_node, (self.op, *self.args)) if self.args else (_leaf, (name, self.lo, self.hi))
 
     def __repr__(self) -> str:
         return _spell(self, 0)
 
 
-_INTERNED: WeakValueDictionary[sympy.Expr, Index] = WeakValueDictionary()
+_INTERNED: WeakValueDictionary[tuple[Any, ...], Index] = WeakValueDictionary()
 
 
-def _wrap(expr: sympy.Expr) -> Index:
-    known = _INTERNED.get(expr)
-    if known is not None:
-        return known
-    node = Index()
-    node.expr, node.args = expr, ()
-    if expr.is_Integer:
-        node.op, node.lo, node.hi, node.variables = "const", int(expr), int(expr), frozenset()
-    elif isinstance(expr, Bounded):
-        node.op, node.lo, node.hi, node.variables = "var", expr.lo, expr.hi, frozenset((node,))
-    else:
-        factors = (factor for arg in expr.args for factor in _unroll_power(arg))
-        if isinstance(expr, Node):
-            node.op, operands = expr.op, expr.args
-        elif expr.is_Add:
-            node.op, operands = "add", expr.args
+def _leaf(name: str | None, lo: int, hi: int) -> Index:
+    node = _INTERNED.get((name, lo, hi))
+    if node is None:
+        node = _INTERNED[name, lo, hi] = Index()
+        node.args, node.lo, node.hi = (), lo, hi
+        node.rank = hash((crc32(f"{name}".encode()), lo, hi))
+        if name is None:
+            node.op, node.expr, node.variables = "const", sympy.Integer(lo), frozenset()
         else:
-            node.op, operands = "mul", tuple(factors) if expr.is_Mul else _unroll_power(expr)
-        node.args = tuple(map(_wrap, operands))
-        node.lo, node.hi = interval(node.op, [(arg.lo, arg.hi) for arg in node.args])
-        node.variables = frozenset().union(*(arg.variables for arg in node.args))
-    _INTERNED[expr] = node
+            node.op, node.expr, node.variables = "var", Bounded(name, lo, hi), frozenset((node,))
     return node
 
 
-def _unroll_power(expr: sympy.Expr) -> tuple[sympy.Expr, ...]:
-    return (expr.base,) * int(expr.exp) if expr.is_Pow else (expr,)
+def _node(op: str, *args: Index) -> Index:
+    node = _INTERNED.get((op, args))
+    if node is None:
+        node = Index()
+        node.op, node.args, node.expr = op, args, build(op, *(arg.expr for arg in args))
+        node.lo, node.hi = interval(op, [(arg.lo, arg.hi) for arg in args])
+        node.variables = args[0].variables.union(*(arg.variables for arg in args[1:]))
+        node.rank = hash((crc32(op.encode()), *(arg.rank for arg in args)))
+        _INTERNED[op, args] = node
+    return node
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 13)
 def _constant(value: int) -> Index:
-    return _wrap(sympy.Integer(value))
+    return _leaf(None, value, value)
+
+
+def _factors(term: Index) -> tuple[Index, ...]:
+    return term.args if term.op == "mul" else (term,)
+
+
+def weighted_sum(terms: Iterable[tuple[int, Index]], constant: int = 0) -> Index:
+    """The sum of (coefficient, formula) pairs, with like terms collected."""
+    weights: dict[Index, int] = {}
+    for scale, formula in terms:
+        inner, offset = _settled(formula).linear()
+        constant += scale * offset
+        for factor, term in inner:
+            weights[term] = weights.get(term, 0) + scale * factor
+    ordered = sorted(weights.items(), key=lambda item: (-item[1], item[0].rank))
+    parts = [term if c == 1 else _node("mul", _constant(c), *_factors(term)) for term, c in ordered if c]
+    parts += [_constant(constant)] * (constant != 0 or not parts)
+    return parts[0] if len(parts) == 1 else _node("add", *parts)
+
+
+def _product(args: list[Index]) -> Index:
+    """Constants are multiplied into a sum; other factors are left beside it."""
+    factors = [factor for arg in args for factor in _factors(arg)]
+    scale = prod(factor.lo for factor in factors if factor.op == "const")
+    rest = sorted((factor for factor in factors if factor.op != "const"), key=lambda factor: factor.rank)
+    return weighted_sum([(scale, rest[0] if len(rest) == 1 else _node("mul", *rest))])
 
 
 def index(value: Formula) -> Index:
@@ -210,7 +237,7 @@ def variable(name: str, count: int, start: int = 0) -> Index:
     """An integer that takes `count` consecutive values from `start`."""
     if count < 1:
         raise InputError(f"{name} would take {count} values")
-    return _wrap(Bounded(name, start, start + count - 1))
+    return _leaf(name, start, start + count - 1)
 
 
 @lru_cache(maxsize=1 << 15)
@@ -224,9 +251,9 @@ def apply(op: str, *operands: Formula) -> Index:
     if all(arg.op == "const" for arg in args):
         return _constant(OPERATIONS[op](*(arg.lo for arg in args)))
     if op in ("add", "mul"):
-        return _wrap((sympy.Add if op == "add" else sympy.Mul)(*(arg.expr for arg in args)))
+        return weighted_sum((1, arg) for arg in args) if op == "add" else _product(args)
     simpler = _simplify(op, args)
-    return simpler if simpler is not None else _settled(_wrap(NODES[op](*(arg.expr for arg in args))))
+    return simpler if simpler is not None else _settled(_node(op, *args))
 
 
 def _settled(node: Index) -> Index:
@@ -263,9 +290,8 @@ def _divide(op: str, value: Index, divisor: int) -> Index | None:
     terms, constant = value.linear()
     for unit in sorted({gcd(factor, divisor) for factor, _ in terms} | {divisor}, reverse=True):
         # value = unit * whole + rest
-        whole = total(factor // unit * term for factor, term in terms if factor % unit == 0)
-        rest = total(factor * term for factor, term in terms if factor % unit) + constant % unit
-        whole += constant // unit
+        whole = weighted_sum(((c // unit, term) for c, term in terms if c % unit == 0), constant // unit)
+        rest = weighted_sum(((c, term) for c, term in terms if c % unit), constant % unit)
         if unit == divisor and whole is not ZERO and rest.lo >= 0:
             return whole + rest // divisor if op == "div" else rest % divisor
         if 1 < unit < divisor and rest.lo >= 0 and rest.hi < unit:
@@ -275,8 +301,6 @@ def _divide(op: str, value: Index, divisor: int) -> Index | None:
 
 @lru_cache(maxsize=1 << 15)
 def _substitute(node: Index, values: frozenset[tuple[Index, Formula]]) -> Index:
-    if not values:
-        return node
     if node.op == "var":
         return index(next(iter(values))[1])
     mapping = dict(values)
@@ -344,7 +368,5 @@ def _spell(node: Index, context: int) -> str:
     sign, binding = _INFIX[node.op]
     inner = binding + 1 if node.op == "add" or binding == 1 else 8
     parts = [_spell(arg, 7 if node.op == "add" else inner) for arg in node.args]
-    if node.op == "add" and node.args[0].op == "const":
-        parts.append(parts.pop(0))
     text = f" {sign} ".join(parts).replace("+ -1 * ", "- ").replace("+ -", "- ")
     return f"({text})" if binding < context else text

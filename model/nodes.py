@@ -1,4 +1,4 @@
-"""The SymPy classes that an index expression may contain, beside Integer, Add, Mul and Pow.
+"""The SymPy classes that an index expression may contain, beside Integer, Add and Mul.
 
 SymPy's own `Mod` and `floor` rewrite their arguments, and in 1.14 `Mod` returns wrong values for
 expressions such as `((x % 16) * 144) % 256`. It has no integer bit operators at all. These nodes
@@ -84,4 +84,11 @@ class Larger(Node):
     op = "max"
 
 
-NODES: dict[str, type[Node]] = {node.op: node for node in Node.__subclasses__()}
+NODES: dict[str, type[sympy.Expr]] = {node.op: node for node in Node.__subclasses__()}
+
+
+def build(op: str, *args: sympy.Expr) -> sympy.Expr:
+    """The node exactly as given. Letting SymPy evaluate a sum costs more than the rest of a proof."""
+    if op in NODES:
+        return NODES[op](*args)
+    return (sympy.Add if op == "add" else sympy.Mul)._from_args(args, is_commutative=True)

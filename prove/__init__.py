@@ -1,1 +1,6 @@
 """Obligations on layouts and emitted kernels, and the procedures that decide them."""
+
+from ldsproof.prove.layout import prove_layout
+from ldsproof.prove.verdict import Counterexample, Options, Report, Result, Status
+
+__all__ = ["Counterexample", "Options", "Report", "Result", "Status", "prove_layout"]
