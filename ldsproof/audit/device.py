@@ -8,13 +8,13 @@ from math import gcd
 
 import numpy as np
 
-from ldsproof.audit.launch import Launch, Scalar, Tensor
+from ldsproof.audit.launch import Launch, Pointer, Scalar, Tensor, Workspace
 from ldsproof.audit.problem import Problem
 from ldsproof.emulator import Allocation, Finding, Memory, Origins, address_of
 from ldsproof.emulator.formats import FORMATS, Array, join_items, split_items
 from ldsproof.emulator.tags import PADDING, PLAIN
 
-KERNARG, PACKET, _FIRST_TENSOR = range(3)
+KERNARG, PACKET, _FIRST_ARGUMENT = range(3)  # allocations, of which each argument has one
 _ALLOCATION_GRANULE_BYTES = 16
 _KERNARG_GRANULE_BYTES = 64
 
@@ -27,10 +27,10 @@ class Device:
     origins: Origins
 
     def differences(self) -> list[Finding]:
-        """How D differs from the product: one finding for each store at fault, and one for what is missing."""
+        """How D differs from the product: a finding for each store at fault, and for what is missing."""
         result = self.launch.tensors["D"]
         number, offsets = FORMATS[result.dtype], result.offsets()
-        span = self.memory.span(_FIRST_TENSOR + list(self.launch.tensors).index("D"))
+        span = self.memory.span(_FIRST_ARGUMENT + self.launch.args.index(result))
         found = number.decode(split_items(self.memory.data[span], number.bits)[offsets])
         stores = self.memory.stored_by[span][offsets * number.bits // 8]
         expected, lines = self.problem.expected, stores >> 16
@@ -62,12 +62,15 @@ def load_device(launch: Launch, problem: Problem, kernarg_bytes: int, hidden: di
         Allocation("the kernel arguments", _kernarg(launch, kernarg_bytes, hidden)),
         Allocation("the dispatch packet", _packet(launch)),
     ]
-    for role, tensor in tensors.items():
-        values = (
-            None if role == "D" or (role == "C" and not launch.factor("beta", 0)) else problem.values[role]
-        )
-        tags = _sum_tags(launch, origins) if role == "D" else origins.tags[role].reshape(tensor.shape)
-        allocations.append(_allocation(tensor, values, tags, tag_bits))
+    for position, arg in enumerate(launch.args):
+        if not isinstance(arg, Tensor):
+            size = arg.size_bytes if isinstance(arg, Workspace) else 0
+            allocations.append(Allocation(f"argument {position}", np.zeros(size, np.uint8), writable=True))
+        elif arg.role == "D":
+            allocations.append(_allocation(arg, None, _sum_tags(launch, origins), tag_bits))
+        else:
+            values = problem.values[arg.role] if arg.role != "C" or launch.factor("beta", 0) else None
+            allocations.append(_allocation(arg, values, origins.tags[arg.role].reshape(arg.shape), tag_bits))
     return Device(launch, problem, Memory(allocations, 8 // tag_bits), origins)
 
 
@@ -100,10 +103,12 @@ def _scalar_bytes(scalar: Scalar) -> bytes:
 
 
 def _kernarg(launch: Launch, declared_bytes: int, hidden: dict[int, bytes]) -> Array:
-    fields, end, roles = dict(hidden), 0, list(launch.tensors)
+    fields, end = dict(hidden), 0
     for position, arg in enumerate(launch.args):
-        if isinstance(arg, Tensor):
-            data = address_of(_FIRST_TENSOR + roles.index(arg.role)).to_bytes(8, "little")
+        if isinstance(arg, Tensor | Workspace):
+            data = address_of(_FIRST_ARGUMENT + position).to_bytes(8, "little")
+        elif isinstance(arg, Pointer):
+            data = (address_of(KERNARG) + arg.offset).to_bytes(8, "little")
         else:
             data = _scalar_bytes(arg)
         start = launch.offsets[position] if launch.offsets else end + -end % len(data)

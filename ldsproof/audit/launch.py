@@ -80,6 +80,25 @@ class Scalar:
 
 
 @dataclass(frozen=True)
+class Pointer:
+    """The address of a byte of the arguments themselves, for kernels that take them in a table."""
+
+    offset: int
+    role: None = None
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Zeroed memory that the kernel may use as it likes, as split-K kernels do."""
+
+    size_bytes: int
+    role: None = None
+
+
+Argument = Tensor | Scalar | Pointer | Workspace
+
+
+@dataclass(frozen=True)
 class Launch:
     """Arguments are naturally aligned unless `offsets` says where they lie. Without `lds_bytes`, the
     kernel's descriptor decides."""
@@ -87,10 +106,11 @@ class Launch:
     grid: Triple
     block: Triple
     lds_bytes: int | None
-    args: tuple[Tensor | Scalar, ...]
+    args: tuple[Argument, ...]
     offsets: tuple[int, ...] | None = None
     target: str | None = None
     kernel: str | None = None
+    narrows_inputs: bool = False  # the kernel rounds f32 inputs to a shorter type, so they must fit any
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -138,7 +158,7 @@ def _launch(document: object) -> Launch:
     )
     parsed = tuple(_argument(arg, f"args[{i}]") for i, arg in enumerate(args))
     size = None if lds_bytes is None else _integer(lds_bytes, "lds_bytes", 0)
-    return Launch(grid, block, size, parsed, target=target, kernel=kernel)
+    return Launch(grid, block, size, parsed, None, target, kernel, document.get("narrows_inputs") is True)
 
 
 def _integer(value: object, key: str, least: int) -> int:
@@ -169,9 +189,11 @@ def _choice(value: object, choices: Sequence[str], key: str) -> str:
     raise InputError(f"{'missing' if value is None else f'unknown value {value!r}'}; {hint}", key)
 
 
-def _argument(arg: object, key: str) -> Tensor | Scalar:
+def _argument(arg: object, key: str) -> Argument:
     if not isinstance(arg, Mapping):
         raise InputError("expected a tensor (role, dtype, shape, strides) or a scalar (dtype, value)", key)
+    if arg.get("role") == "workspace":
+        return Workspace(_integer(arg.get("bytes"), f"{key}.bytes", 1))
     dtype = _SPELLINGS.get(str(arg.get("dtype")), arg.get("dtype"))
     if "value" in arg or not (arg.get("role") in TENSOR_ROLES or "shape" in arg):
         return _scalar(arg, _choice(dtype, _SCALAR_TYPES, f"{key}.dtype"), key)
@@ -256,6 +278,10 @@ def check_problem(launch: Launch) -> None:
     for position, tensor in enumerate(launch.args):
         if isinstance(tensor, Tensor):
             _check_tensor(tensor, wanted.get(tensor.role, d.shape), f"args[{position}]")
+        elif isinstance(tensor, Workspace) and tensor.size_bytes > MAX_ELEMENTS:
+            raise Unsupported(
+                f"a workspace of {tensor.size_bytes:,} bytes; the emulator takes {MAX_ELEMENTS:,}"
+            )
 
 
 def _check_tensor(tensor: Tensor, shape: tuple[int, ...], key: str) -> None:

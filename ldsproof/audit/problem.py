@@ -40,7 +40,7 @@ def make_problem(launch: Launch) -> Problem:
     for side, role in enumerate("AB"):
         if tensors[role].is_sparse:
             k[role], values["metadata"] = _draw_sparsity(random, tensors[role])
-        if all(tensors[name].dtype in ("f32", "xf32") for name in "AB"):
+        if not launch.narrows_inputs and all(tensors[name].dtype in ("f32", "xf32") for name in "AB"):
             # Nine bits need both halves of a split into bf16. Such a split leaves out low x low,
             # so at each k only one side gets them.
             wide = np.sign(values[role]) * (257 + 2 * random.integers(0, 64, values[role].shape))

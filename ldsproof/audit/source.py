@@ -11,9 +11,16 @@ from ldsproof.audit.launch import Launch
 from ldsproof.emulator import Program, parse_program
 from ldsproof.emulator.program import code_lines, find_target, metadata_text
 from ldsproof.errors import InputError, Unsupported
-from ldsproof.inputs.documents import parse_document
+from ldsproof.inputs.documents import parse_document, read_bytes
 
 MAX_KERNARG_BYTES = 1 << 16
+
+
+def read_assembly(file: str) -> str:
+    data = read_bytes(file)
+    if data.startswith(b"\x7fELF"):
+        raise InputError("is a code object; audit reads assembly text", file=file)
+    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace")
 
 
 def read_program(assembly: str, file: str, target: str | None = None, kernel: str | None = None) -> Program:

@@ -29,13 +29,14 @@ class Format:
     @cached_property
     def _values(self) -> Array:
         with np.errstate(invalid="ignore"):
-            return np.arange(1 << self.bits).astype(self._storage).view(self.dtype).astype(np.float64)
+            codes: Array = np.arange(1 << self.bits).astype(self._storage).view(self.dtype)
+            return codes.astype(np.float64)
 
     def decode(self, codes: Array) -> Array:
         """The values of the low `bits` bits of each code."""
         if self.is_float and self.bits <= 16:
             return self._values.take(codes & (1 << self.bits) - 1)
-        values = codes.astype(self._storage, copy=False).view(self.dtype)
+        values: Array = codes.astype(self._storage, copy=False).view(self.dtype)
         if self.bits == 64:
             return values
         return values.astype(np.float64 if self.is_float else np.int64)

@@ -131,7 +131,7 @@ class Gang:
         return Word(packed.view(f"u{self.lanes // 8}"))
 
     def trusted(self, word: Word, active: Array | None = None) -> Array:
-        """The value (int64) of a word that steers an address or a branch. Poison in it is reported."""
+        """The value (int64) of a word that steers an address or a branch; reports poison in it."""
         if word.tags is not None and word.tags.min() < PLAIN:
             self.log.blame(word.tags if active is None else np.where(active, word.tags, PLAIN))
         return word.bits.astype(np.int64)

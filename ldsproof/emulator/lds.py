@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,6 +39,8 @@ class Pattern:
     addresses: Array
     active: Array
     size: int
+    strays: Array | None  # addresses beyond the allocation, whose lanes are not active; -1 elsewhere
+    has_lanes: bool
     _shared: dict[Pattern, list[tuple[int, int, int]]] = field(default_factory=dict)
 
     def _bitset(self, starts: Array) -> int:
@@ -71,10 +73,14 @@ class Pattern:
             ]
         return self._shared[other]
 
-    def lane_at(self, wave: int, byte: int) -> int:
+    def lane(self, column: int) -> int | None:
+        """A TDM copy is cut into pieces, which are not lanes."""
+        return column if self.has_lanes else None
+
+    def lane_at(self, wave: int, byte: int) -> int | None:
         row = self.waves.tolist().index(wave)
         distance = byte - self.addresses[row]
-        return int(np.argmax(self.active[row] & (distance >= 0) & (distance < self.size)))
+        return self.lane(int(np.argmax(self.active[row] & (distance >= 0) & (distance < self.size))))
 
 
 @dataclass
@@ -83,12 +89,6 @@ class Traffic:
 
     patterns: dict[tuple[bytes, bytes, bytes, int], Pattern] = field(default_factory=dict)
     uses: Counter[tuple[int, str, Pattern]] = field(default_factory=Counter)
-
-    def pattern(self, waves: Array, addresses: Array, active: Array, size: int) -> Pattern:
-        key = (waves.tobytes(), addresses.tobytes(), active.tobytes(), size)
-        if key not in self.patterns:
-            self.patterns[key] = Pattern(waves, addresses, active, size)
-        return self.patterns[key]
 
 
 class _Open:
@@ -145,7 +145,7 @@ class _Race:
         byte = (self.common & -self.common).bit_length() - 1
         cause = f"no barrier follows the wait for line {self.earlier.line}"
         if self.in_flight:
-            cause = f"wave {self.earlier.wave} has not waited for line {self.earlier.line} ({self.transfer.counter})"
+            cause = f"wave {self.earlier.wave} has not waited on {self.transfer.counter} for line {self.earlier.line}"
         message = (
             f"{verb} LDS byte {byte} while wave {other.wave} may be writing it at line {other.line}: {cause}"
         )
@@ -163,17 +163,30 @@ class Lds(Bytes):
         self.size, self.traffic = size, traffic
         self._reads, self._writes = _Open(), _Open()
 
-    def pattern(self, gang: Gang, addresses: Array, active: Array, size: int, waves: Array) -> Pattern:
-        """The pattern of an access. Lanes outside the allocation are reported and left out."""
-        outside = (addresses < 0) | (addresses > self.size - size)
-        if outside.any():
-            if (stray := outside & active).any():
-                row, lane = np.argwhere(stray)[0].tolist()
-                start = int(addresses[row, lane])
-                message = f"touches LDS bytes {start} to {start + size - 1}; the workgroup has {self.size}"
-                gang.log.report(Finding("bounds", gang.line, int(waves[row]), lane % gang.lanes, message))
-            addresses, active = np.where(outside, 0, addresses), active & ~outside
-        return self.traffic.pattern(waves, addresses, active, size)
+    def pattern(self, waves: Array, addresses: Array, active: Array | None, size: int) -> Pattern:
+        """The pattern of an access: the same object each time. A copy without lanes has no `active`."""
+        has_lanes = active is not None
+        active = np.ones(addresses.shape, np.bool_) if active is None else active
+        key = (waves.tobytes(), addresses.tobytes(), active.tobytes(), size)
+        if key not in self.traffic.patterns:
+            inside = addresses <= self.size - size
+            strays = None if (inside | ~active).all() else np.where(inside | ~active, -1, addresses)
+            self.traffic.patterns[key] = Pattern(
+                waves, addresses * inside, active & inside, size, strays, has_lanes
+            )
+        return self.traffic.patterns[key]
+
+    def _out_of_bounds(self, line: int, pattern: Pattern, row: int, lane: int) -> Finding:
+        assert pattern.strays is not None
+        start = int(pattern.strays[row, lane])
+        message = f"touches LDS bytes {start} to {start + pattern.size - 1}; the workgroup has {self.size}"
+        return Finding("bounds", line, int(pattern.waves[row]), pattern.lane(lane), message)
+
+    def _report_strays(self, gang: Gang, pattern: Pattern) -> None:
+        if pattern.strays is not None:
+            gang.log.report(
+                self._out_of_bounds(gang.line, pattern, *np.argwhere(pattern.strays >= 0)[0].tolist())
+            )
 
     def read(self, gang: Gang, pattern: Pattern, transfer: Transfer) -> Payload:
         for race in self._writes.racing(gang, pattern, transfer.queue):
@@ -182,6 +195,12 @@ class Lds(Bytes):
         payload = self.gather(pattern.addresses, pattern.size)
         if not pattern.active.all():
             payload.data[~pattern.active] = payload.tags[~pattern.active] = 0
+        if pattern.strays is not None and gang.lanes == 64:
+            # Such a read gives 0, and kernels aim the lanes beyond an edge there. gfx1250 may fault.
+            poison = gang.log.defer(pattern.active.shape, partial(self._out_of_bounds, gang.line, pattern))
+            np.copyto(payload.tags, poison[..., None], where=pattern.strays[..., None] >= 0)
+        else:
+            self._report_strays(gang, pattern)
         if (unwritten := payload.tags == UNWRITTEN).any():
             line, each = gang.line, self.tags_per_byte
 
@@ -195,6 +214,7 @@ class Lds(Bytes):
 
     def write(self, gang: Gang, pattern: Pattern, payload: Payload, transfer: Transfer) -> None:
         """Unordered writes of the same contents are harmless. Different ones poison the bytes."""
+        self._report_strays(gang, pattern)
         for race in self._reads.racing(gang, pattern, transfer.queue):
             gang.log.report(race.finding(race.earlier, "reads"))
         rivals = self._writes.racing(gang, pattern, transfer.queue)

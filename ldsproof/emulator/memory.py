@@ -45,7 +45,8 @@ class Bytes:
 
 @dataclass(frozen=True)
 class Allocation:
-    """The tags of a writable allocation say which sum belongs in each place."""
+    """If it is writable, its tags say which sum belongs in each place. Without tags it is scratch space,
+    which takes on the tags of what is stored."""
 
     name: str
     data: Array
@@ -59,13 +60,14 @@ def address_of(allocation: int) -> int:
 
 
 class Memory(Bytes):
-    """Global memory. `stored_by` holds line << 16 | wave << 8 | lane for each byte that the kernel has stored."""
+    """Global memory. `stored_by` holds line << 16 | wave << 8 | lane for each byte that was stored."""
 
     def __init__(self, allocations: Sequence[Allocation], tags_per_byte: int = 1) -> None:
         self.names = [allocation.name for allocation in allocations]
         # A last, empty allocation stands for all other addresses.
         self.sizes = np.array([len(allocation.data) for allocation in allocations] + [0])
         self.writable = np.array([allocation.writable for allocation in allocations] + [False])
+        self.is_scratch = self.writable & [*(allocation.tags is None for allocation in allocations), False]
         self.starts = np.cumsum(self.sizes) - self.sizes
         size = int(self.starts[-1]) + WIDEST_ACCESS_BYTES
         super().__init__(np.zeros(size, np.uint8), np.zeros(size * tags_per_byte, np.int32))

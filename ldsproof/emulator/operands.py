@@ -30,7 +30,8 @@ _NAMED = {
 _REGISTER = re.compile(r"(v|acc|a|s|ttmp)(?:(\d+)|\[([^:\]]+)(?::([^\]]+))?\])(?:\.([lh]))?")
 _WRAPPED = re.compile(r"(neg|abs|sext|lit|lit64)\((.*)\)|(-)([a-z|].*)|(\|)(.*)\|")
 _FLOAT = re.compile(r"-?(\d+\.\d*(e[-+]?\d+)?|\d+e[-+]?\d+)")
-_OPERATORS = r"[-+*/%&^]|<<|>>"
+_NUMBER = re.compile(r"0|[1-9]\d{0,20}|0x[\da-f]+")
+_SPACED_OPERATOR = re.compile(r"\s*([-+*/%&^:]|<<|>>)\s*")
 _TOKEN = re.compile(r"(?:\[[^\]]*\]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|[^\s,])+|,")
 _ENCODING = re.compile(r"(_e32|_e64|_sdwa|_dpp)+$")
 # Cache policies and hints: none of them changes a result.
@@ -73,6 +74,8 @@ def register_name(index: int) -> str:
 
 def evaluate(text: str, symbols: Mapping[str, int]) -> int:
     """An integer expression, with the assembler's precedence. Raises ValueError."""
+    if _NUMBER.fullmatch(text):
+        return int(text, 0)
     tokens = re.findall(r"<<|>>|[\w.$]+|\S", text)[::-1]
 
     def atom() -> int:
@@ -111,7 +114,7 @@ class Instruction:
         self.texts: list[str] = []
         self.modifiers: dict[str, str] = {}
         expects_operand = True
-        for token in _TOKEN.findall(re.sub(rf"\s*({_OPERATORS}|:)\s*", r"\1", self.rest)):
+        for token in _TOKEN.findall("".join(_SPACED_OPERATOR.split(self.rest))):
             key, colon, value = token.partition(":")
             if token != "," and expects_operand and not (colon and key.isidentifier()):
                 self.texts.append(token)
@@ -155,12 +158,18 @@ class Instruction:
 
     def operand(self, position: int, slot: int | None = None) -> Operand:
         """`slot` names the field of s_set_vgpr_msb that extends the number of a VGPR here."""
-        operand = self._parse(self.texts[position])
-        if slot is not None and operand.is_vector:
-            operand = replace(operand, index=operand.index + 256 * (self._vgpr_msb >> 2 * slot & 3))
-        if operand.is_vector:
-            self._check_declared(operand)
-        return operand
+        text, bank = self.texts[position], 0 if slot is None else self._vgpr_msb >> 2 * slot & 3
+        if text in self.program.labels and not _REGISTER.fullmatch(text):
+            # As a literal, a label counts from where the literal lies.
+            return Operand(value=self.program.labels[text] - self.statement.address - 4)
+        known: Operand | None = self.program.operands.get((text, bank))
+        if known is None:
+            known = self._parse(text)
+            if known.is_vector:
+                known = replace(known, index=known.index + 256 * bank) if bank else known
+                self._check_declared(known)
+            self.program.operands[text, bank] = known
+        return known
 
     def vector(self, position: int, count: int, slot: int | None = None) -> range:
         operand = self.operand(position, slot)
@@ -205,6 +214,4 @@ class Instruction:
             return Operand(value=float(text))
         if re.match(r"src_|flat_scratch|xnack_mask|\S+@", text):
             raise self.unsupported(f"unknown operand {text} of {self.mnemonic}")
-        if text in self.program.labels:  # as a literal, a label counts from where the literal lies
-            return Operand(value=self.program.labels[text] - self.statement.address - 4)
         return Operand(value=self.number(text))

@@ -77,7 +77,7 @@ class Factor:
     def signature(self) -> bytes:
         """All that a verdict depends on, with k counted from `first_k`: the same in each iteration."""
         places = np.where(self.places > 0, self.places - self.first_k, self.live + 2 * (self.tags < PLAIN))
-        return (places * 4 + (self.misscaled + 2 * self.fatal)).tobytes()
+        return bytes((places * 4 + (self.misscaled + 2 * self.fatal)).tobytes())
 
     def count(self, tensor: int) -> int:
         return int(np.count_nonzero(split_place(self.places)[0] == tensor))
@@ -124,7 +124,7 @@ def _judge(gang: Gang, first: Factor, second: Factor) -> Array:
     )
     if stray1.any() or stray2.any():
         bad |= _dot(stray1, second.live) + _dot(first.live, stray2) > 0
-    bad |= first.fatal.any(axis=-1)[..., :, None] | second.fatal.any(axis=-1)[..., None, :]
+    bad |= first.fatal.any(axis=-1, keepdims=True) | second.fatal.any(axis=-1, keepdims=True).swapaxes(-1, -2)
     rows = [(total / np.maximum(terms, 1)).astype(np.int64) for total in (rows1, rows2)]
     tags = np.where(terms > 0, first.origins.sum_tags(*(rows[::-1] if swapped else rows)), PLAIN)
     if not bad.any():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ldsproof.errors import InputError, Unsupported
 
@@ -37,6 +37,7 @@ class Program:
     statements: list[Statement] = field(default_factory=list)
     labels: dict[str, int] = field(default_factory=dict)
     descriptor: dict[str, str] = field(default_factory=dict)
+    operands: dict[tuple[str, int], Any] = field(default_factory=dict, repr=False)  # those parsed so far
 
     @property
     def lanes(self) -> int:

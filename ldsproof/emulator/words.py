@@ -37,7 +37,7 @@ class Word:
         return merge_all(tags.reshape(count, -1, *tags.shape[1:]).swapaxes(0, 1))
 
     def field(self, offset: int, width: int) -> Word:
-        """`width` bits from `offset` on, zero-extended to a register. They get one tag."""
+        """`width` bits from `offset` on, zero-extended to a register."""
         if width == self.width:
             return self
         bits = (self.bits >> offset & (1 << width) - 1).astype(np.uint32, copy=False)
@@ -45,7 +45,11 @@ class Word:
             return Word(bits)
         size = self.width // len(self.tags)
         tags = self.tags[offset // size : (offset + width - 1) // size + 1]
-        return Word(bits, tags) if width == 32 else narrow(bits, merge_all(tags), width)
+        if width == 32:
+            return Word(bits, tags)
+        padded = np.zeros((32 // min(size, width), *tags.shape[1:]), np.int32)
+        padded[: len(tags)] = tags
+        return Word(bits, padded)
 
     def from_lanes(self, source: Array) -> Word:
         """Each lane takes the contents of the lane that `source` [wave, lane] names for it."""

@@ -38,9 +38,7 @@ def _patterns(
         if every_lane and not gang.all_active:
             active = np.broadcast_to(active.any(axis=1, keepdims=True), gang.shape)
         base = np.broadcast_to(gang.trusted(gang.read(register), active), gang.shape)
-        found = [
-            lds.pattern(gang, base + offset & 0xFFFF_FFFF, active, size, gang.waves) for offset in offsets
-        ]
+        found = [lds.pattern(gang.waves, base + offset & 0xFFFF_FFFF, active, size) for offset in offsets]
         for pattern in dict.fromkeys(found):
             lds.traffic.uses[gang.line, ins.name, pattern] += 1
         return found

@@ -13,7 +13,7 @@ from ldsproof.emulator.instructions.table import CDNA, GFX1250, Step, instructio
 from ldsproof.emulator.instructions.widths import SUFFIX, Width
 from ldsproof.emulator.operands import DST, M0, SRC0, SRC1, Instruction
 from ldsproof.emulator.tags import FIRST_FAULT, FIRST_SUM, PADDING, PLAIN
-from ldsproof.emulator.words import Payload
+from ldsproof.emulator.words import Payload, Word
 
 # Gives each lane's address and how many of its bytes take part: the rest are out of range or inactive.
 Addresser = Callable[[Gang], tuple[Array, Array]]
@@ -52,10 +52,9 @@ def _store(gang: Gang, addresses: Array, sizes: Array, payload: Payload) -> None
     stored = np.arange(payload.size) < sizes[..., None]
     rows, lanes, _ = np.nonzero(stored)
     spots = (offsets[..., None] + np.arange(payload.size))[stored]
-    found, wanted = (
-        payload.tags[..., :: memory.tags_per_byte][stored],
-        memory.tags[spots * memory.tags_per_byte],
-    )
+    scratch = memory.is_scratch[allocations[rows, lanes]]
+    found = payload.tags[..., :: memory.tags_per_byte][stored]
+    wanted = np.where(scratch, PLAIN, memory.tags[spots * memory.tags_per_byte])
     refused = ~memory.writable[allocations[rows, lanes]] | (wanted == PADDING)
     for i in np.flatnonzero(refused)[:1]:
         where = memory.describe(int(addresses[rows[i], lanes[i]]))
@@ -69,6 +68,7 @@ def _store(gang: Gang, addresses: Array, sizes: Array, payload: Payload) -> None
             what, place = (gang.group.origins.describe(int(tags[i])) for tags in (found, wanted))
             gang.report("agreement", f"stores {what} in the place of {place}", rows[i], int(lanes[i]))
     memory.data[spots] = payload.data[stored]
+    memory.tags.reshape(len(memory.data), -1)[spots[scratch]] = np.maximum(found[scratch, None], PLAIN)
     memory.stored_by[spots] = gang.line << 16 | gang.waves[rows] << 8 | lanes
 
 
@@ -81,8 +81,11 @@ def _buffer(ins: Instruction, first: int, size: int, offset: int) -> Addresser:
 
     def address(gang: Gang) -> tuple[Array, Array]:
         low, high, third, fourth = (gang.trusted(word) for word in gang.read_all(descriptor))
-        if (high >> 16 | fourth >> 23 & 1 if is_cdna else fourth >> 12 & 0x13FFF).any():
-            raise ins.unsupported(f"{ins.mnemonic} through a descriptor with a stride or a swizzle")
+        # On gfx942 and gfx950 a stride matters only together with the swizzle or add_tid bit.
+        if (
+            (high >> 16 & 0x3FFF) * (high >> 31 | fourth >> 23 & 1) if is_cdna else fourth >> 12 & 0x3FFF
+        ).any():
+            raise ins.unsupported(f"{ins.mnemonic} through a descriptor with a stride")
         base = low | (high & (0xFFFF if is_cdna else 0x1FF_FFFF)) << 32
         limit = third if is_cdna else high >> 25 | third << 7 | (fourth & 63) << 39
         position = offset + (
@@ -121,9 +124,7 @@ def _into_lds(address: Addresser, width: Width, queue: str, place: Callable[[Gan
         payload, lds = load(gang, *address(gang), width.size), gang.group.lds
         if queue == "load" and width.size < 4:
             payload = gang.payload(width.loaded(payload))
-        pattern = lds.pattern(
-            gang, np.broadcast_to(place(gang), gang.shape), gang.active, payload.size, gang.waves
-        )
+        pattern = lds.pattern(gang.waves, np.broadcast_to(place(gang), gang.shape), gang.active, payload.size)
         lds.write(gang, pattern, payload, gang.issue(queue))
 
     return step
@@ -133,7 +134,9 @@ def _direct_to_lds(ins: Instruction, address: Addresser, width: Width, offset: i
     if width.size not in ((1, 2, 4, 12, 16) if ins.program.target == "gfx950" else (1, 2, 4)):
         raise ins.invalid(f"{ins.program.target} cannot load {width.size} bytes a lane to LDS")
     slots = offset + np.arange(64) * (16 if width.size > 4 else 4)
-    return _into_lds(address, width, "load", lambda gang: (gang.trusted(gang.read(M0)) & 0x3FFFC) + slots)
+    return _into_lds(
+        address, width, "load", lambda gang: (gang.trusted(gang.read(M0)) & 0x3FFFC) + slots & 0xFFFF_FFFF
+    )
 
 
 def _into_registers(ins: Instruction, address: Addresser, width: Width) -> Step:
@@ -192,9 +195,31 @@ def _async_to_lds(ins: Instruction, suffix: str) -> Step:
     width, offset, index = Width.of(suffix), ins.option("offset"), ins.vector(0, 1, DST).start
 
     def place(gang: Gang) -> Array:
-        return gang.trusted(gang.read(index), gang.active) + offset & 0xFFFF_FFFF
+        return np.asarray(gang.trusted(gang.read(index), gang.active) + offset & 0xFFFF_FFFF)
 
     return _into_lds(_flat(ins, 1, width.size, offset), width, "async", place)
+
+
+@instruction(r"s_atomic_dec", CDNA)
+def _count_down(ins: Instruction) -> Step:
+    """How the workgroups of a split-K kernel find the last to arrive. Only with glc is the old value kept."""
+    ins.expect(3)
+    data, base, offset = ins.scalar(0, 1), ins.scalar(1, 2).start, ins.number(ins.texts[2])
+
+    def step(gang: Gang) -> None:
+        shape = (len(gang.waves), 1)
+        addresses = np.broadcast_to(gang.trusted(gang.read_pair(base)) + offset, shape)
+        limits, old = np.broadcast_to(gang.trusted(gang.read(data.start)), shape), np.zeros(shape, np.uint32)
+        _, offsets, sizes = _locate(gang, addresses, np.full(shape, 4), "counts in")
+        for row in np.flatnonzero(sizes):
+            counter = gang.group.memory.data[offsets[row, 0] :][:4].view(np.uint32)
+            old[row] = counter
+            counter[:] = counter - 1 if 0 < counter[0] <= limits[row, 0] else limits[row]
+        transfer = gang.issue("km")
+        if "glc" in ins.rest:
+            gang.deliver(transfer, data, [Word(old)])
+
+    return step
 
 
 @instruction(rf"s_load_{SUFFIX}")

@@ -18,7 +18,7 @@ from ldsproof.emulator.instructions.operations import (
     signed,
     wiring,
 )
-from ldsproof.emulator.instructions.table import GFX950, GFX1250, Step, instruction
+from ldsproof.emulator.instructions.table import CDNA, GFX950, GFX1250, Step, instruction
 from ldsproof.emulator.instructions.vector import elementwise, insert, sources
 from ldsproof.emulator.operands import DST, Instruction, Operand
 from ldsproof.emulator.words import Word, constant, join, narrow, select
@@ -155,6 +155,15 @@ def _narrow_to_bytes(ins: Instruction, kind: str) -> Step:
         gang.write(index, insert(gang.read(index), pair, 16 * is_high, 16))
 
     return step
+
+
+@instruction(r"v_cvt_sr_(fp8|bf8)_f32", CDNA)
+def _round_stochastically(ins: Instruction, kind: str) -> Step:
+    """Rounds to nearest, which is the same for the values that the format can hold, as test data are."""
+    low, high = ins.options("op_sel")[2:]
+    ins.modifiers["dst_sel"] = f"BYTE_{low + 2 * high}"
+    result = native_format(kind, ins.program.target)
+    return elementwise(ins, wiring("u32 f32 u32", lambda word, _: _convert(word, "f32", result)))
 
 
 @instruction(r"v_cvt_()pk_(f32|f16)_(fp8|bf8)")

@@ -90,9 +90,7 @@ def _run(gang: Gang, row: int, copy: _Copy, transfer: Transfer) -> None:
         interval = copy.pad_interval if copy.pad_amount else 0
         size = gcd(copy.tile[0] * copy.element_bytes, interval, WIDEST_ACCESS_BYTES)
         source, inside, destination = _chunks(copy, size)
-        pattern = lds.pattern(
-            gang, destination, np.ones(source.shape, np.bool_), size, gang.waves[row : row + 1]
-        )
+        pattern = lds.pattern(gang.waves[row : row + 1], destination, None, size)
         lds.write(gang, pattern, load(gang, source, inside, size, row), transfer)
 
 
