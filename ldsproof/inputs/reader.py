@@ -16,8 +16,7 @@ from ldsproof.tensile.draft import Origin
 from ldsproof.tensile.logic import Logic, is_logic
 from ldsproof.tensile.normalise import Parameters, all_keys, check_spelling, known_key, normalise, read_value
 from ldsproof.tensile.resolution import resolve_parameters
-from ldsproof.tensile.subtile import subtile_arguments
-from ldsproof.tensile.values import target_name
+from ldsproof.tensile.subtile import subtile_spec
 
 _DEFAULT_OPTIONS = Options()
 _MAX_REMEMBERED_FORKS = 20_000
@@ -142,11 +141,8 @@ def _resolved(place: Problem, given: Parameters, options: Options) -> Problem:
 
 
 def _spec(solution: Mapping[str, Any], upstream: bool) -> Spec:
-    # The schemes bring in SymPy, which a run that finds every result cached can do without.
     if solution.get("UseSubtileImpl"):
-        from ldsproof.model.subtile import SubtileSpec
-
-        return SubtileSpec(target_name(solution["ISA"]), **subtile_arguments(solution), upstream=upstream)
+        return subtile_spec(solution, upstream)
     from ldsproof.model.classic import classic_spec
 
     return classic_spec(solution, upstream)

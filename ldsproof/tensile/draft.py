@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 from ldsproof.errors import InputError, Unsupported
@@ -46,6 +47,8 @@ _DEFAULTS: dict[str, Any] = {
     "ThreadTile": [4, 4],
     "WorkGroup": [16, 16, 1],
 }
+_OPEN: tuple[object, ...] = (CHOOSE, -2, [], "Auto")
+_AXES = {"A": 0, "MXSA": 0, "B": 1, "MXSB": 1}
 _AMD_GENERATIONS = range(8, 14)
 
 
@@ -53,7 +56,7 @@ class Draft(dict[str, Any]):
     """The values known so far. A key that is still open is absent, and reads as its default or as 0."""
 
     def __init__(self, given: Mapping[str, Any], origin: Origin) -> None:
-        super().__init__({key: value for key, value in given.items() if not _is_open(value)})
+        super().__init__({key: value for key, value in given.items() if value not in _OPEN})
         self.given = given
         self.origin = origin
         self.is_fork = origin is Origin.BENCHMARK
@@ -79,7 +82,7 @@ class Draft(dict[str, Any]):
         if self.is_fork or key not in self.stated:
             self[key] = value
 
-    @property
+    @cached_property
     def tensors(self) -> list[str]:
         scales = ["MXS" + operand for operand in OPERANDS if self["MXBlock" + operand]]
         return [*OPERANDS, *scales, *(["Metadata"] if self["Sparse"] else [])]
@@ -89,7 +92,7 @@ class Draft(dict[str, Any]):
         return OPERANDS[self["Sparse"] - 1] if tensor == "Metadata" else tensor[-1]
 
     def axis(self, tensor: str) -> int:
-        return OPERANDS.index(self.operand_of(tensor))
+        return _AXES[tensor] if tensor in _AXES else int(self["Sparse"] - 1)
 
     def is_sparse(self, tensor: str) -> bool:
         return bool(self["Sparse"]) and tensor == self.operand_of("Metadata")
@@ -98,7 +101,7 @@ class Draft(dict[str, Any]):
         return not self["DirectToVgprSparseMetadata" if tensor == "Metadata" else "DirectToVgpr" + tensor]
 
     def rows(self, tensor: str) -> int:
-        return int(self[f"MacroTile{self.axis(tensor)}"])
+        return int(self["MacroTile1" if self.axis(tensor) else "MacroTile0"])
 
     def elements(self, tensor: str) -> int:
         return int(self.rows(tensor) * self["_DepthU" + tensor])
@@ -116,10 +119,6 @@ class Draft(dict[str, Any]):
 
     def type_bytes(self, key: str) -> int:
         return max(1, BITS[self[key]] // 8)
-
-
-def _is_open(value: object) -> bool:
-    return (type(value) is int and value < 0) or value == [] or value == "Auto"
 
 
 def _target(given: Mapping[str, Any]) -> Target:

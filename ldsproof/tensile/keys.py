@@ -109,28 +109,32 @@ SHARED_BY_A_AND_B = (
 
 # Keys that have no bearing on LDS. They are listed so that none is taken for a misspelt layout key.
 _IGNORED = """
-    ActivationComputeDataType ActivationFuncCall ActivationFused ActivationHPA ActivationNoGuard AdaptiveGemm
-    AdaptiveGemmGSUA AdaptiveGemmNTAB AllowNoFreeDims AssertAIGreaterThanEqual AssertAILessThanEqual
-    AssignedDerivedParameters AssignedProblemIndependentDerivedParameters BaseName BetaOnlyUseBias CUCount
-    CUOccupancy ClusterBarrier ClusterDim CodeObjectVersion CompactLoopStore ComplexConjugateA
-    ComplexConjugateB DataTypeAmaxD DataTypeE DataTypeMetadata DebugStreamK DepthULdsDivisor EdgeType
-    EnableF32XdlMathOp ExpertSchedulingMode ForceDisableShadowInit GlobalSplitUCoalesced
-    GlobalSplitUWorkGroupMappingRoundRobin GlobalWriteVectorWidth InternalSupportParams Kernel KernelLanguage
-    KernelNameMin LdsBytesNoAmax LdsInitCVgprs LdsOffsetBias LdsOffsetBiasGSU LdsOffsetBiasNonGSU
-    LocalReadVectorWidthMXSA LocalReadVectorWidthMXSB LocalSplitUReuseLDS LocalWritePerMfma LoopIters
-    LoopUnroll MFMA_BF16_1K MIOutputVectorWidth MIRegPerOut MagicDivAlg MaxVgprNumber MinVgprNumber
-    MbskPrefetchMethod NoLdsWriteCode NoTailLoop NonTemporal NonTemporalC NonTemporalD NonTemporalE
-    NonTemporalWS SparseA
-    NumElementsPerThread NumGlobalWriteVectorsPerThread OperationType OptNoLoadLoop PrefetchAcrossPersistent
-    PrefetchGL2 PreloadKernArgs ScheduleGlobalRead SilentHighPrecisionAccumulate SolutionIndex SolutionNameMin
-    StaggerUMapping StorePriorityOpt StoreSyncOpt StreamKFixupTreeReduction StreamKXCCMapping SupportUserArgs
-    SuppressNoLoadLoop SwapGlobalReadOrder TailloopInNll Tensor0 Tensor1 TileA TileB TotalVgprNumber
-    Use64bShadowLimit UseBeta UsePLRPack UseSgprForGRO Valid VectorAtomicWidth VectorStore WorkGroupMapping
-    WorkGroupMappingXCC WorkGroupMappingXCCGroup WorkGroupReduction WorkspaceCheck _DepthU _DepthULds
+    ActivationComputeDataType ActivationFuncCall ActivationFused ActivationHPA ActivationNoGuard
+    AdaptiveGemm AdaptiveGemmGSUA AdaptiveGemmNTAB AllowNoFreeDims AssertAIGreaterThanEqual
+    AssertAILessThanEqual AssignedDerivedParameters AssignedProblemIndependentDerivedParameters BaseName
+    BetaOnlyUseBias CUCount CUOccupancy ClusterBarrier ClusterDim CodeObjectVersion CompactLoopStore
+    ComplexConjugateA ComplexConjugateB CustomKernel DataTypeAmaxD DataTypeE DataTypeMetadata DebugStreamK
+    DepthULdsDivisor EdgeType EnableF32XdlMathOp ExpertSchedulingMode ForceDisableShadowInit
+    GlobalSplitUCoalesced GlobalSplitUWorkGroupMappingRoundRobin GlobalWriteVectorWidth Index0 Index1
+    IndexAssignmentsLD IndexUnroll IndexUnrollM IndicesBatch IndicesFree IndicesSummation
+    InternalSupportParams Kernel KernelLanguage KernelNameMin LdsBytesNoAmax LdsInitCVgprs LdsOffsetBias
+    LdsOffsetBiasGSU LdsOffsetBiasNonGSU LocalReadVectorWidthMXSA LocalReadVectorWidthMXSB
+    LocalSplitUReuseLDS LocalWritePerMfma LoopIters LoopUnroll MFMA_BF16_1K MIOutputVectorWidth MIRegPerOut
+    MagicDivAlg MaxVgprNumber MbskPrefetchMethod MinVgprNumber NoLdsWriteCode NoTailLoop NonTemporal
+    NonTemporalC NonTemporalD NonTemporalE NonTemporalWS NumElementsPerThread NumGlobalWriteVectorsPerThread
+    NumIndicesBatch NumIndicesC NumIndicesFree NumIndicesLD NumIndicesSummation OperationType OptNoLoadLoop
+    PrefetchAcrossPersistent PrefetchGL2 PreloadKernArgs ScheduleGlobalRead SetConstStrideBias
+    SilentHighPrecisionAccumulate SolutionIndex SolutionNameMin SparseA StaggerUMapping StorePriorityOpt
+    StoreSyncOpt StreamKFixupTreeReduction StreamKXCCMapping SupportUserArgs SuppressNoLoadLoop
+    SwapGlobalReadOrder TailloopInNll Tensor0 Tensor1 TileA TileAwareSelection TileB TotalIndices
+    TotalVgprNumber Use64bShadowLimit UseBeta UseInitialStridesAB UseInitialStridesCD UsePLRPack
+    UseSgprForGRO Valid VectorAtomicWidth VectorStore WorkGroupMapping WorkGroupMappingXCC
+    WorkGroupMappingXCCGroup WorkGroupReduction WorkspaceCheck _DepthU _DepthULds
 """
 _IGNORED_PER_TENSOR = """
-    GuaranteeNoPartial LVP LocalWriteUseSgpr MIWaveTile MacroTile NonTemporal NumLoads SubGroup
-    ThreadSeparateGlobalRead ThreadTile _DepthULds ldsNumBytes
+    GuaranteeNoPartial Index01 IndexAssignments IndexUnroll LVP LocalWriteUseSgpr MIWaveTile MacroTile
+    MirrorDims NonTemporal NumLoads SetConstStride SubGroup ThreadSeparateGlobalRead ThreadTile _DepthULds
+    ldsNumBytes
 """
 IGNORED = frozenset(
     [

@@ -16,18 +16,20 @@ _DIRECT_TO_LDS = {1: "AB", 2: "A", 3: "B"}
 
 def derive_paths(draft: Draft) -> None:
     """The path that each tensor asks for. `derive_loads` withdraws direct loads that cannot work."""
+    if draft["DirectToLds"] and not draft["BufferLoad"]:
+        draft.overrule("DirectToLds", 0)
     if draft["MXLoadInst"] == "TDM" and not draft["TDMInst"]:
         draft.overrule("TDMInst", 3)
     for tensor in draft.tensors:
         operand = draft.operand_of(tensor)
         if tensor in OPERANDS:
             draft.setdefault("enableTDM" + tensor, bool(draft["TDMInst"] >> draft.axis(tensor) & 1))
-        else:
+        elif draft.in_lds(tensor):
             draft.setdefault("enableTDM" + tensor, draft["enableTDM" + operand])
             draft.overrule("WaveSeparateGlobalRead" + tensor, draft["WaveSeparateGlobalRead" + operand])
         if tensor != "Metadata":
             draft.setdefault("DirectToVgpr" + tensor, bool(draft["DirectToVgpr" + operand]))
-            is_asked = operand in _DIRECT_TO_LDS.get(draft["DirectToLds"], "") and draft["BufferLoad"]
+            is_asked = operand in _DIRECT_TO_LDS.get(draft["DirectToLds"], "")
             draft.setdefault("DirectToLds" + tensor, is_asked)
     if draft["MXBlockA"] or draft["MXBlockB"]:
         is_swizzled = draft["enableTDMA"] and draft.origin is not Origin.LOGIC

@@ -14,7 +14,11 @@ from ldsproof.tensile.values import wrong
 Parameters = dict[str, Any]
 
 _KNOWN = {key.lower(): key for key in (*keys.IGNORED, *keys.READERS, "ProblemType")}
+_SUGGESTED = {*keys.LAYOUT, "ProblemType"}
+_LONGEST_KEY = 64
+_MAX_UNKNOWN_KEYS = 1000
 _SIMILAR_ENOUGH = 0.8
+_SIMILAR_ENOUGH_IF_GENERATED = 0.85
 
 
 def normalise(mapping: Mapping[Any, Any]) -> Parameters:
@@ -69,13 +73,16 @@ def check_spelling(spellings: Iterable[object], *, generated: bool = False) -> t
 @lru_cache(maxsize=64)
 def _check_spelling(spellings: tuple[object, ...], generated: bool) -> tuple[str, ...]:
     present = {known_key(spelling) for spelling in spellings}
+    if sum(known_key(spelling) is None for spelling in spellings) > _MAX_UNKNOWN_KEYS:
+        raise InputError(f"has more than the limit of {_MAX_UNKNOWN_KEYS} unknown keys")
+    threshold = _SIMILAR_ENOUGH_IF_GENERATED if generated else _SIMILAR_ENOUGH
     notes, unknown = [], []
     for spelling in spellings:
         key = known_key(spelling)
         if key is not None:
             if key != spelling and key in keys.LAYOUT:
                 notes.append(f"{spelling} is read as {key}")
-        elif (meant := _nearest_layout_key(str(spelling))) is None:
+        elif (meant := _nearest_layout_key(str(spelling), threshold)) is None:
             unknown.append(str(spelling))
         elif meant in present:
             notes.append(f"the unknown key {spelling} is ignored; it resembles {meant}, which is given too")
@@ -87,17 +94,15 @@ def _check_spelling(spellings: tuple[object, ...], generated: bool) -> tuple[str
 
 
 @lru_cache(maxsize=4096)
-def _nearest_layout_key(spelling: str) -> str | None:
+def _nearest_layout_key(spelling: str, threshold: float) -> str | None:
     """The layout key that `spelling` most resembles, unless it is closer to some other known key."""
-    matches = [_KNOWN[match] for match in difflib.get_close_matches(spelling.lower(), _KNOWN, 3, 0.7)]
-    similarity = {
-        key: difflib.SequenceMatcher(None, key.lower(), spelling.lower()).ratio() for key in matches
-    }
-    best = max(similarity.values(), default=0.0)
-    candidates = [
-        key for key in matches if similarity[key] == best and (key in keys.LAYOUT or key == "ProblemType")
-    ]
-    is_close = best >= _SIMILAR_ENOUGH or any(
-        sorted(key.lower()) == sorted(spelling.lower()) for key in candidates
-    )
-    return candidates[0] if candidates and is_close else None
+    typed = spelling.lower()[:_LONGEST_KEY]
+
+    def similarity(key: str) -> float:
+        has_swapped_letters = sorted(key) == sorted(typed)
+        ratio = difflib.SequenceMatcher(None, key, typed).ratio()
+        return max(ratio, _SIMILAR_ENOUGH_IF_GENERATED) if has_swapped_letters else ratio
+
+    close = difflib.get_close_matches(typed, _KNOWN, 5, 0.6)
+    best = max(close, key=lambda key: (similarity(key), _KNOWN[key] in _SUGGESTED), default=None)
+    return _KNOWN[best] if best and _KNOWN[best] in _SUGGESTED and similarity(best) >= threshold else None

@@ -93,7 +93,7 @@ def _buffers(draft: Draft, span: int, end: int) -> None:
         draft.setdefault("StoreSwapAddr", span + rounded > capacity)
     stride = span if count > 2 or draft["StoreSwapAddr"] else rounded
     stride = draft.setdefault("LdsOffsetA_Blk", stride if prefetch else 0)
-    if draft.asks_to_choose("1LDSBuffer"):
+    if draft.asks_to_choose("1LDSBuffer") and "1LDSBuffer" not in draft:
         draft["1LDSBuffer"] = int(count <= 2 and _prefers_one_buffer(draft, stride + end))
     elif draft.origin is Origin.CONFIGURATION and "1LDSBuffer" not in draft:
         is_open = not draft.stated.keys() & {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -19,7 +19,7 @@ from ldsproof.tensile.problem_type import derive_problem_type
 from ldsproof.tensile.reads import derive_reads
 from ldsproof.tensile.subtile import derive_subtile, subtile_reasons
 from ldsproof.tensile.tiles import derive_depths, derive_tiles
-from ldsproof.tensile.validity import rejection
+from ldsproof.tensile.validity import read_reasons, write_reasons
 
 _DEPTHS = (1024, 512, 256, 128, 64, 32, 16)
 _DEPTH_OF_2024 = 16
@@ -69,10 +69,6 @@ def resolve_parameters(
     for key in _stale_keys(given, origin):
         parameters.pop(key, None)
     draft = _derive(parameters, origin)
-    if draft.is_fork and not draft["NoReject"]:
-        reason = next(subtile_reasons(draft), None) if draft["UseSubtileImpl"] else rejection(draft)
-        if reason:
-            raise InputError(reason)
     solution, problem = _solution(draft)
     derived = {
         key: value
@@ -105,6 +101,7 @@ def _derive(given: Parameters, origin: Origin) -> Draft:
     derive_problem_type(draft)
     if draft["UseSubtileImpl"]:
         derive_subtile(draft)
+        _reject(draft, subtile_reasons(draft))
         return draft
     derive_tiles(draft)
     if draft.is_fork and draft.follows_2024 and "DepthU" not in given:
@@ -115,9 +112,20 @@ def _derive(given: Parameters, origin: Origin) -> Draft:
         # This schedule reads a whole iteration ahead, from one buffer.
         draft["InnerUnroll"] = max(1, draft["DepthU"] // draft["MatrixInstK"])
         draft.update({"PrefetchLocalRead": 1, "ExpandPointerSwap": True, "1LDSBuffer": 1})
-    for step in (derive_depths, derive_paths, derive_reads, derive_loads, derive_padding, derive_placement):
-        step(draft)
+    derive_depths(draft)
+    derive_paths(draft)
+    derive_reads(draft)
+    _reject(draft, read_reasons(draft))
+    derive_loads(draft)
+    derive_padding(draft)
+    derive_placement(draft)
+    _reject(draft, write_reasons(draft))
     return draft
+
+
+def _reject(draft: Draft, reasons: Iterator[str]) -> None:
+    if draft.is_fork and not draft["NoReject"] and (reason := next(reasons, None)):
+        raise InputError(reason)
 
 
 def _deepest(given: Parameters, origin: Origin, least: int) -> Draft:

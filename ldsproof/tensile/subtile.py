@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ldsproof.errors import InputError, Unsupported
+from ldsproof.model.subtile.spec import OUTPUT_TYPES, SCALE_BLOCK, SubtileSpec
 from ldsproof.tensile.datatypes import MODEL_NAMES, DataType
-from ldsproof.tensile.draft import OPERANDS, Draft, is_power_of_two
+from ldsproof.tensile.draft import OPERANDS, Draft, Origin, is_power_of_two
 from ldsproof.tensile.tiles import SHAPE_KEYS, derive_tiles
+from ldsproof.tensile.values import target_name
 
-_MX_BLOCK = 32
 _MX_DEPTH = 256
 _ROW_BITS = 1024
 _SCALE_BYTES_PER_THREAD = 16
@@ -42,6 +43,13 @@ def derive_subtile(draft: Draft) -> None:
 
 
 def _check_types(draft: Draft) -> None:
+    if (
+        draft.origin is not Origin.CONFIGURATION
+        and MODEL_NAMES.get(draft["DestDataType"]) not in OUTPUT_TYPES
+    ):
+        # TensileLite's own files are judged for their layout, on which the output type has no bearing.
+        draft.notes.append(f"DestDataType {DataType(draft['DestDataType']).name} is taken as S")
+        draft["DestDataType"] = int(DataType.S)
     for key in ("MacDataTypeA", "MacDataTypeB", "DestDataType"):
         if draft[key] not in MODEL_NAMES:
             raise Unsupported(f"the Subtile scheme has no {key} {DataType(draft[key]).name}")
@@ -52,7 +60,7 @@ def _check_types(draft: Draft) -> None:
     if draft["Sparse"]:
         raise Unsupported("the Subtile scheme has no sparse form")
     for operand in OPERANDS:
-        if draft["MXBlock" + operand] not in (0, _MX_BLOCK):
+        if draft["MXBlock" + operand] not in (0, SCALE_BLOCK):
             raise InputError(
                 f"is {draft['MXBlock' + operand]}; the Subtile scheme takes 0 or 32", "MXBlock" + operand
             )
@@ -96,23 +104,24 @@ def subtile_reasons(draft: Draft) -> Iterator[str]:
     if draft["MXBlockA"]:
         if draft["DepthU"] % _MX_DEPTH or any(tile % 2 for tile in draft["MIWaveTile"]):
             yield f"MX scales need an even wave tile and a DepthU that is a multiple of {_MX_DEPTH}"
-        scales = max(draft["MacroTile0"], draft["MacroTile1"]) * draft["DepthU"] // _MX_BLOCK
+        scales = max(draft["MacroTile0"], draft["MacroTile1"]) * draft["DepthU"] // SCALE_BLOCK
         if scales > _SCALE_BYTES_PER_THREAD * draft["NumThreads"]:
             yield "the scales do not fit one load a thread"
 
 
-def subtile_arguments(solution: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a `SubtileSpec`, other than the target, for a resolved solution."""
+def subtile_spec(solution: Mapping[str, Any], upstream: bool) -> SubtileSpec:
     problem = solution["ProblemType"]
-    return {
-        "types": tuple(MODEL_NAMES[problem["MacDataType" + operand]] for operand in OPERANDS),
-        "tiles": tuple(solution["MIWaveTile"]),
-        "waves": tuple(solution["MIWaveGroup"]),
-        "depth": solution["DepthU"],
-        "scaled": bool(problem["MXBlockA"]),
-        "k_major": tuple(not problem["TLU" + operand] for operand in OPERANDS),
-        "output": MODEL_NAMES[problem["DestDataType"]],
-        "strides": (solution.get("StrideA0I"), solution.get("StrideB1J")),
-        "scale_strides": (solution.get("StridesMXSA"), solution.get("StridesMXSB")),
-        "buffers": 1 if solution.get("1LDSBuffer") else None,
-    }
+    return SubtileSpec(
+        target=target_name(solution["ISA"]),
+        types=(MODEL_NAMES[problem["MacDataTypeA"]], MODEL_NAMES[problem["MacDataTypeB"]]),
+        tiles=tuple(solution["MIWaveTile"]),
+        waves=tuple(solution["MIWaveGroup"]),
+        depth=solution["DepthU"],
+        scaled=bool(problem["MXBlockA"]),
+        k_major=(not problem["TLUA"], not problem["TLUB"]),
+        output=MODEL_NAMES[problem["DestDataType"]],
+        strides=(solution.get("StrideA0I"), solution.get("StrideB1J")),
+        scale_strides=(solution.get("StridesMXSA"), solution.get("StridesMXSB")),
+        buffers=1 if solution.get("1LDSBuffer") else None,
+        upstream=upstream,
+    )

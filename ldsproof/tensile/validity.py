@@ -1,4 +1,4 @@
-"""Why TensileLite would reject a fork. Each rule yields its reasons, given the fully derived solution.
+"""Why TensileLite would reject a fork. Each rule yields its reasons.
 
 For gfx942 the rules are those of the October 2024 generator. Newer generators lifted several, so
 the other targets get only those that are known to remain.
@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from ldsproof.model.targets import TDM_PAD_INTERVALS
 from ldsproof.tensile.datatypes import BITS, MODEL_NAMES, DataType, operand_type
 from ldsproof.tensile.draft import OPERANDS, Draft, is_power_of_two
+from ldsproof.tensile.epilogue import occupancy_bytes, remap_bytes
 from ldsproof.tensile.loads import (
     direct_load_bits,
     divides_evenly,
@@ -28,33 +29,35 @@ _TDM_MAX_BLOCK_BYTES = max(TDM_PAD_INTERVALS)
 _PARTS: dict[int, int] = {DataType.C: DataType.S, DataType.Z: DataType.D, DataType.I8X4: DataType.I8}
 
 
-def rejection(draft: Draft) -> str | None:
-    """The first reason to reject a classic fork, if there is one."""
-    return next(_reasons(draft), None)
-
-
-def _reasons(draft: Draft) -> Reasons:
+def read_reasons(draft: Draft) -> Reasons:
+    """The reasons that are known once the reads are derived. They spare most rejected forks the rest."""
     yield from _workgroup(draft)
     yield from _types(draft)
     if draft["EnableMatrixInstruction"]:
         yield from _instruction(draft)
+        for operand in OPERANDS:
+            yield from _matrix_reads(draft, operand)
+    else:
+        yield from _valu(draft)
+    if draft["Sparse"]:
+        yield from _sparse(draft)
+    yield from _loop(draft)
+    yield from output_reasons(draft)
+
+
+def write_reasons(draft: Draft) -> Reasons:
+    """The reasons that need the whole solution."""
     for operand in OPERANDS:
         yield from _loads(draft, operand)
-        if draft["EnableMatrixInstruction"]:
-            yield from _matrix_reads(draft, operand)
         if not draft.in_lds(operand):
             yield from _direct_to_vgpr(draft, operand)
         if draft["DirectToLds" + operand]:
             yield from _direct_to_lds(draft, operand)
         yield from _padding(draft, operand)
-    if draft["Sparse"]:
-        yield from _sparse(draft)
-    if not draft["EnableMatrixInstruction"]:
-        yield from _valu(draft)
+    if draft["Sparse"] and draft.in_lds("Metadata"):
+        yield from _metadata_loads(draft)
     yield from _buffers(draft)
-    yield from _loop(draft)
     yield from _global_reads(draft)
-    yield from output_reasons(draft)
 
 
 def _workgroup(draft: Draft) -> Reasons:
@@ -96,7 +99,8 @@ def _instruction(draft: Draft) -> Reasons:
     a, b = (MODEL_NAMES.get(_PARTS.get(code, code), DataType(code).name) for code in codes)
     shape = [draft[key] for key in SHAPE_KEYS]
     if (a, b, bool(draft["Sparse"])) not in instruction_forms(draft.target)[tuple(shape)]:
-        yield f"{draft.target.name} has no {'sparse ' * bool(draft['Sparse'])}{shape} instruction for {a} by {b}"
+        kind = "sparse instruction" if draft["Sparse"] else "instruction"
+        yield f"{draft.target.name} has no {shape} {kind} for {a} by {b}"
 
 
 def _loads(draft: Draft, operand: str) -> Reasons:
@@ -254,12 +258,15 @@ def _sparse(draft: Draft) -> Reasons:
         yield "SourceSwap must be on for a sparse B and off for a sparse A"
     if draft["MIArchVgpr"] and draft["WavefrontSize"] == 64:
         yield "sparse problems exclude MIArchVgpr"
-    if draft.follows_2024 and draft["PrefetchGlobalRead"] and not draft["ExpandPointerSwap"]:
-        yield "sparse problems need ExpandPointerSwap with PrefetchGlobalRead"
-    if not draft.in_lds("Metadata"):
-        if operand == "B" or max(draft["VectorWidthA"], draft["VectorWidthB"]) > 1:
-            yield "DirectToVgprSparseMetadata needs a sparse A and vector widths of 1"
-    elif not draft["enableTDM" + operand]:
+    if not draft.in_lds("Metadata") and (
+        operand == "B" or max(draft["VectorWidthA"], draft["VectorWidthB"]) > 1
+    ):
+        yield "DirectToVgprSparseMetadata needs a sparse A and vector widths of 1"
+
+
+def _metadata_loads(draft: Draft) -> Reasons:
+    operand = draft.operand_of("Metadata")
+    if not draft["enableTDM" + operand]:
         narrow, remainder = divmod(draft["GlobalReadVectorWidth" + operand], 4)
         if remainder:
             yield f"GlobalReadVectorWidth{operand} must be a multiple of 4 for a sparse {operand}"
@@ -272,7 +279,11 @@ def _valu(draft: Draft) -> Reasons:
         yield "ThreadTile is above 16"
     if draft["ScheduleIterAlg"] in (2, 3) or draft["MIArchVgpr"]:
         yield "ScheduleIterAlg 2 and 3 and MIArchVgpr need a matrix instruction"
-    if any(draft["VectorWidth" + operand] * draft.operand_bits(operand) > 128 for operand in OPERANDS):
+    if any(
+        draft[stem + operand] * draft.operand_bits(operand) > 128
+        for stem in ("VectorWidth", "LocalReadVectorWidth")
+        for operand in OPERANDS
+    ):
         yield "a vector width is more than 16 bytes"
     if draft["UseDotInstruction"]:
         if max(draft["VectorWidthA"], draft["VectorWidthB"], draft["LocalSplitU"]) > 1:
@@ -287,12 +298,23 @@ def _valu(draft: Draft) -> Reasons:
 
 def _buffers(draft: Draft) -> Reasons:
     if draft["1LDSBuffer"]:
+        if draft["DataType"] == DataType.I8 and draft["ScheduleIterAlg"] == 3:
+            tile_bytes = sum(draft["LdsNumElementsAligned" + tensor] for tensor in draft.tensors)
+            if max(tile_bytes, occupancy_bytes(draft)) < remap_bytes(draft):
+                yield "1LDSBuffer saves nothing, since StoreRemapVectorWidth needs more LDS than the tiles"
         if not draft["PrefetchGlobalRead"]:
             yield "1LDSBuffer needs PrefetchGlobalRead"
         if draft["ScheduleIterAlg"] < 2 and draft["ScheduleLocalWrite"]:
             yield "1LDSBuffer with ScheduleLocalWrite needs ScheduleIterAlg 2 or 3"
     elif draft["ExpandPointerSwap"] and (draft["enableLDSTrA"] or draft["enableLDSTrB"]):
         yield "transposed reads exclude ExpandPointerSwap with two buffers"
+    if (
+        draft.follows_2024
+        and draft["Sparse"]
+        and draft["PrefetchGlobalRead"]
+        and not draft["ExpandPointerSwap"]
+    ):
+        yield "sparse problems need ExpandPointerSwap with PrefetchGlobalRead"
     capacity = draft["MaxLDS"] or draft.target.lds_bytes
     if draft["LdsNumBytes"] > capacity:
         yield f"it needs {draft['LdsNumBytes']} bytes of LDS, and there are {capacity}"

@@ -6,7 +6,12 @@ from collections.abc import Iterator
 
 from ldsproof.tensile.datatypes import BITS, SMALL_FLOATS, DataType
 from ldsproof.tensile.draft import Draft
-from ldsproof.tensile.epilogue import accumulation, remap_obstacle, remap_width, splits_globally
+from ldsproof.tensile.epilogue import (
+    accumulation,
+    remap_obstacle,
+    remap_width,
+    splits_globally,
+)
 from ldsproof.tensile.tiles import outputs_per_lane_run
 
 

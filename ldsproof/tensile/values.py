@@ -28,11 +28,8 @@ def _whole(value: Any) -> int | None:
     if isinstance(value, str):
         text = value.strip().lower()
         return int(text) if re.fullmatch(r"[-+]?[0-9]{1,20}", text) else _TRUTH.get(text)
-    return int(float(value)) if _is_whole_number(value) else None
-
-
-def _is_whole_number(value: Any) -> bool:
-    return isinstance(value, Real) and -(2**53) < value < 2**53 and value % 1 == 0
+    is_whole = isinstance(value, Real) and abs(value) <= 2**53 and value % 1 == 0
+    return int(float(value)) if is_whole else None
 
 
 def integer(low: int, high: int, *, choose: bool = False) -> Reader:
