@@ -105,6 +105,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: bytes) -> InputError:
         cause += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     if re.match(rb" *\t", text.split(b"\n", line)[:line][-1]):
         cause += "; YAML is indented with spaces, not tabs"
+    elif b"```" in text:
+        cause += "; remove the Markdown fence (```)"
     return _at(line, cause)
 
 
@@ -116,7 +118,8 @@ def _as_utf8(data: bytes) -> bytes:
         data = _decode(data).lstrip("\ufeff").replace("\xa0", " ").encode()
     if re.match(rb"\s*[\[{]", data):
         # JSON allows two things that YAML does not: tabs anywhere, and escaped surrogate pairs.
-        data = data.replace(b"\t", b" ")
+        # Editors also let it have comment lines.
+        data = re.sub(rb"(?m)^ *//.*", b"", data.replace(b"\t", b" "))
         data = _SURROGATE_PAIR.sub(lambda pair: json.loads(b'"%s"' % pair[0]).encode(), data)
     return data
 

@@ -10,6 +10,7 @@ from typing import Any
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.inputs.documents import line_of, load_document, parse_document
 from ldsproof.inputs.problem import Declined, Options, Problem, Spec
+from ldsproof.model.classic import classic_spec
 from ldsproof.tensile import keys
 from ldsproof.tensile.benchmark import ForkGroup, fork_groups, is_benchmark
 from ldsproof.tensile.draft import Origin
@@ -143,6 +144,4 @@ def _resolved(place: Problem, given: Parameters, options: Options) -> Problem:
 def _spec(solution: Mapping[str, Any], upstream: bool) -> Spec:
     if solution.get("UseSubtileImpl"):
         return subtile_spec(solution, upstream)
-    from ldsproof.model.classic import classic_spec
-
     return classic_spec(solution, upstream)

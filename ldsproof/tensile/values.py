@@ -5,6 +5,7 @@ A reader raises `InputError` without a key; its caller knows the key.
 
 from __future__ import annotations
 
+import math
 import re
 import reprlib
 from collections.abc import Callable, Mapping
@@ -28,8 +29,8 @@ def _whole(value: Any) -> int | None:
     if isinstance(value, str):
         text = value.strip().lower()
         return int(text) if re.fullmatch(r"[-+]?[0-9]{1,20}", text) else _TRUTH.get(text)
-    is_whole = isinstance(value, Real) and abs(value) <= 2**53 and value % 1 == 0
-    return int(float(value)) if is_whole else None
+    is_whole = isinstance(value, Real) and value % 1 == 0
+    return math.floor(value) if is_whole else None
 
 
 def integer(low: int, high: int, *, choose: bool = False) -> Reader:

@@ -30,6 +30,7 @@ VALUE = {"DepthU": 64, "ISA": [9, 5, 0], "ProblemType": {"TransposeA": True}}
         TEXT.replace("true", "TRUE").replace("64", "0x40").encode(),
         f"---\n{TEXT}...\n---\n".encode(),
         ("\t" + json.dumps(VALUE, indent="\t")).encode(),
+        json.dumps(VALUE, indent=2).replace("{", "{\n  // tuned", 1).encode(),
         json.dumps(VALUE, separators=(",", ":")).encode(),
     ],
 )
