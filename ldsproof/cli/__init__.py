@@ -1,0 +1,113 @@
+"""The command line. Each command is a module with `configure(parser)` and `execute(args) -> int`,
+imported only when it is asked for, so that `--help` needs none of the heavy libraries."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from ldsproof import __version__
+from ldsproof.errors import InputError, Unsupported
+
+HOLDS, FAILS, BAD_INPUT, UNDECIDED, INTERRUPTED, PIPE_CLOSED = 0, 1, 2, 3, 130, 141
+
+COMMANDS = {
+    "prove": "prove every obligation of configurations, logic, benchmark and layout files",
+    "emit": "prove a configuration, then write its kernel",
+    "run": "emit a kernel, run it on the emulator and compare with NumPy",
+    "offsets": "list the address of each thread in each LDS instruction",
+    "banks": "count the bank conflicts of one access",
+    "audit": "check anybody's assembly on the emulator",
+    "solve": "find the cheapest conflict-free swizzle or padding",
+    "report": "draw layouts, banks and counterexamples in an HTML page",
+    "lock": "record layouts in a lock file",
+    "check": "report what changed since a lock file or a git revision",
+}
+_EPILOG = """exit codes:
+  0  everything asked for holds          2  bad input or usage
+  1  refuted, different or regressed     3  undecided: unknown, vacuous or unsupported
+
+`ldsproof COMMAND --help` describes a command."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        raise InputError(message)
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="ldsproof",
+        description="Prove the LDS layout of an AMD GEMM kernel, and emit the kernel.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"ldsproof {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose)
+        if name == chosen:
+            module = import_module(f"{__name__}.{name}")
+            command.description = module.__doc__
+            module.configure(command)
+            command.add_argument("--json", action="store_true", help="print one JSON document")
+            command.set_defaults(execute=module.execute)
+    return parser
+
+
+def _dispatch(argv: list[str]) -> int:
+    parser = _parser(argv[0] if argv else None)
+    if not argv:
+        parser.print_help(sys.stderr)
+        return BAD_INPUT
+    try:
+        args = parser.parse_args(argv)
+    except SystemExit:  # --help or --version has been printed
+        return HOLDS
+    code: int = args.execute(args)
+    sys.stdout.flush()
+    return code
+
+
+def _decline(error: Exception, as_json: bool) -> int:
+    from ldsproof.cli.output import error_document, print_error, print_json
+
+    if isinstance(error, InputError):
+        code, document = BAD_INPUT, {"status": "error", "errors": [error_document(error)]}
+        print_error(f"error: {error}")
+    elif isinstance(error, Unsupported):
+        code, document = UNDECIDED, {"status": "unsupported", "reason": str(error)}
+        print_error(f"unsupported: {error}")
+    else:  # Python's own exit code, 1, would read as a refutation
+        reason = f"a bug in ldsproof: {error!r}; LDSPROOF_DEBUG=1 shows where"
+        code, document = UNDECIDED, {"status": "unknown", "reason": reason}
+        print_error(reason)
+    if as_json:
+        print_json(document)
+    return code
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    # No command gains from threads in BLAS, and starting them is a good part of importing NumPy.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")  # a file name need not fit the terminal's encoding
+    try:
+        return _dispatch(arguments)
+    except KeyboardInterrupt:
+        print("ldsproof: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # as in `ldsproof offsets ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except Exception as error:
+        if os.environ.get("LDSPROOF_DEBUG") and not isinstance(error, InputError | Unsupported):
+            raise
+        return _decline(error, "--json" in arguments)

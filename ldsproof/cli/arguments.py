@@ -1,0 +1,131 @@
+"""Arguments that several commands share, and the settings that they stand for."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from itertools import islice
+
+from ldsproof import inputs
+from ldsproof.batch import ProofSettings, Schedule, default_cache_folder, usable_cores
+from ldsproof.errors import InputError
+from ldsproof.inputs import Problem
+
+
+def size(text: str) -> tuple[int, int, int]:
+    if not (found := re.fullmatch(r"\s*([1-9]\d{0,9})\s*[,x]\s*([1-9]\d{0,9})\s*[,x]\s*(\d{1,10})\s*", text)):
+        raise argparse.ArgumentTypeError(f"expected M,N,K, such as 256,256,512; found {text!r}")
+    return int(found[1]), int(found[2]), int(found[3])
+
+
+def positive(text: str) -> int:
+    if not re.fullmatch(r"[1-9]\d{0,8}", text):
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 to 999999999; found {text!r}")
+    return int(text)
+
+
+def ways(text: str) -> int | None:
+    if text != "any" and not re.fullmatch(r"[1-9]\d{0,5}", text):
+        raise argparse.ArgumentTypeError(f"expected a number from 1 up, or `any`; found {text!r}")
+    return None if text == "any" else int(text)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f"expected I/N with I from 1 to N, such as 2/4; found {text!r}")
+    return int(found[1]), int(found[2])
+
+
+def add_inputs(parser: argparse.ArgumentParser, many: bool = False) -> None:
+    """`args.inputs`, a list of paths, and how to read them."""
+    kinds = "a configuration, or a logic, benchmark or layout file" + ", or a folder of them" * many
+    parser.add_argument("inputs", metavar="INPUT", nargs="+" if many else 1, help=kinds)
+    parser.add_argument(
+        "--target", metavar="GFX", help="gfx942, gfx950 or gfx1250, where an input has no ISA"
+    )
+    parser.add_argument("--solution", metavar="N", type=int, help="only this solution or fork of a file")
+    parser.add_argument(
+        "--upstream",
+        action=argparse.BooleanOptionalAction,
+        help="take the formulas as TensileLite has them, faults included (default: for its own files)",
+    )
+
+
+def input_options(args: argparse.Namespace) -> inputs.Options:
+    return inputs.Options(args.target, args.upstream, args.solution)
+
+
+def single_problem(args: argparse.Namespace) -> Problem:
+    """The one problem that the input holds."""
+    files = inputs.find_files(args.inputs)
+    found = list(islice(inputs.read_problems(files[0], input_options(args)), 2))
+    if len(files) > 1:
+        raise InputError("holds several files; name one of them", file=args.inputs[0])
+    if len(found) != 1:
+        cause = "holds several solutions; pick one with --solution N" if found else "holds no solution"
+        raise InputError(cause, file=args.inputs[0])
+    return found[0]
+
+
+def add_max_ways(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-ways",
+        metavar="N",
+        type=ways,
+        default=1,
+        help="bank conflicts allowed (default: 1, none); `any` also allows slow alignment",
+    )
+
+
+def add_proof_options(parser: argparse.ArgumentParser, kernel: bool = False) -> None:
+    """With `kernel`, the user may choose whether the emitted kernel is proved too."""
+    add_max_ways(parser)
+    parser.add_argument(
+        "--engine",
+        choices=("both", "z3", "enumerate"),
+        help="Z3, a search of every point, or both (default: both; enumerate for logic and benchmark files)",
+    )
+    parser.add_argument(
+        "--budget",
+        metavar="N",
+        type=positive,
+        default=ProofSettings.budget,
+        help="Z3 resource units for one query, after which it is unknown (default: %(default)s)",
+    )
+    parser.set_defaults(kernel=None)
+    if kernel:
+        parser.add_argument(
+            "--kernel",
+            action=argparse.BooleanOptionalAction,
+            help="prove the kernel that `emit` would write, too (default: for configurations)",
+        )
+
+
+def proof_settings(args: argparse.Namespace) -> ProofSettings:
+    return ProofSettings(max_ways=args.max_ways, engine=args.engine, budget=args.budget, kernel=args.kernel)
+
+
+def add_schedule_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-j", "--jobs", metavar="N", type=positive, help="processes (default: one a core)")
+    parser.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=positive,
+        help="give up on a layout after this long: it is unknown",
+    )
+    parser.add_argument("--shard", metavar="I/N", type=_shard, default=(1, 1), help="do part I of N parts")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="work on this Dask distributed cluster")
+
+
+def schedule(args: argparse.Namespace) -> Schedule:
+    if args.timeout and args.scheduler:
+        raise InputError("cannot stop a Dask worker; use --budget with --scheduler", "--timeout")
+    return Schedule(
+        jobs=args.jobs or usable_cores(),
+        cache=None if args.no_cache else default_cache_folder(),
+        timeout_seconds=args.timeout,
+        shard=args.shard,
+        scheduler=args.scheduler,
+    )

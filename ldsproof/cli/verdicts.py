@@ -1,0 +1,177 @@
+"""Verdicts for people: one in full, or a short summary of many."""
+
+from __future__ import annotations
+
+import shlex
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ldsproof.batch import Verdict
+from ldsproof.cli.output import table
+from ldsproof.prove import Result, Status
+from ldsproof.text import counted
+
+_WIDTH = 110
+_HEADINGS = {
+    "wrong": "the kernel would compute a wrong result",
+    "unknown": "not decided",
+    "vacuous": "the premises hold nowhere",
+    "unsupported": "outside what ldsproof models",
+    "slow": "right, but with bank conflicts or misaligned accesses; most conflict cycles first",
+    "invalid": "forks that TensileLite would reject",
+    "proved": "",
+}
+
+
+def category(verdict: Verdict) -> str:
+    """A key of _HEADINGS. A layout is slow even where `--max-ways` allows that."""
+    report = verdict.report
+    if report.wrong:
+        return "wrong"
+    if undecided := [result.status for result in report.failures if result.status is not Status.REFUTED]:
+        return str(undecided[0])
+    is_slow = any(result.slow and (result.counterexample or result.note) for result in report.results)
+    return "slow" if is_slow else str(verdict.status)
+
+
+def _ways(verdict: Verdict) -> str:
+    return ", ".join(f"{tensor} {ways}-way" for tensor, ways in verdict.report.ways.items())
+
+
+def _solve_command(verdict: Verdict) -> str:
+    number = verdict.id.removeprefix(verdict.file).lstrip("#").partition(".")[0]
+    return f"ldsproof solve {shlex.quote(verdict.file)}" + f" --solution {number}" * bool(number)
+
+
+def _obligation_row(result: Result) -> tuple[str, ...]:
+    facts = []
+    if count := result.banks:
+        facts.append(f"{'at least ' * count.lower_bound}{count.ways}-way")
+        facts += [counted(count.cycles, "conflict cycle")] * bool(count.cycles)
+        facts.append(f"bank model {count.grade}")
+    claim = result.name + f" ({', '.join(facts)})" * bool(facts)
+    return str(result.status), result.kind, result.tensor or "", claim
+
+
+def _wrapped(label: str, text: str) -> Iterator[str]:
+    if text:
+        yield from textwrap.wrap(f"{label}: {text}", _WIDTH, subsequent_indent="  ", break_long_words=False)
+
+
+def _pictures(verdict: Verdict) -> Iterator[str]:
+    conflicts = [r.counterexample for r in verdict.report.results if r.kind == "banks" and r.counterexample]
+    if conflicts:
+        from ldsproof.report.text import phase_picture
+
+        yield from ("", phase_picture(conflicts[0].to_json()).rstrip())
+        yield f"`{_solve_command(verdict)}` looks for a layout without conflicts; `--max-ways` allows them."
+
+
+def headline(verdict: Verdict) -> str:
+    """The status, what it covers, and the ways."""
+    report, kind = verdict.report, category(verdict)
+    if verdict.reason:
+        return f"{verdict.status}: {verdict.id}: {verdict.reason}"
+    parts = [
+        {"wrong": "wrong", "slow": "right, but slow"}.get(kind),
+        f"{len(report.results) - len(report.failures)} of {counted(len(report.results), 'obligation')} hold",
+        "covers the layout and its kernel" if report.covers_kernel else "covers the layout only",
+        "TensileLite's own formulas" if verdict.upstream else None,
+        _ways(verdict),
+    ]
+    return f"{verdict.status}: {verdict.id}: {'; '.join(part for part in parts if part)}"
+
+
+def describe_failures(verdict: Verdict) -> Iterator[str]:
+    if verdict.report.failures:
+        yield from verdict.failures
+        yield from _pictures(verdict)
+        yield ""
+
+
+def describe(verdict: Verdict) -> Iterator[str]:
+    """Failures first, then every obligation, then what the proof rests on."""
+    report = verdict.report
+    yield from describe_failures(verdict)
+    ordered = sorted(report.results, key=lambda result: result.status is Status.PROVED)
+    rows = Counter(map(_obligation_row, ordered))
+    yield from table([(*row[:-1], row[-1] + f" [{n} times]" * (n > 1)) for row, n in rows.items()])
+    yield from [""] * bool(rows)
+    engines = Counter(result.decided_by for result in report.results if result.decided_by)
+    yield from _wrapped("decided by", ", ".join(f"{engine} ({n})" for engine, n in engines.most_common()))
+    limits = ", ".join(f"{tensor} up to {limit:,}" for tensor, limit in report.stride_limits.items())
+    yield from _wrapped("strides, in elements", limits)
+    segments = ", ".join(f"{tensor} {count}" for tensor, count in report.segment_conflicts.items())
+    yield from _wrapped("reads that may meet in an LDS segment", segments)
+    derived = (f"{key}={str(value).replace(' ', '')}" for key, value in verdict.derived.items())
+    yield from _wrapped("derived", ", ".join(derived))
+    allowed = [
+        f"{r.tensor or r.kind}: {r.note}" for r in report.results if r.status is Status.PROVED and r.note
+    ]
+    for note in dict.fromkeys((*verdict.notes, *allowed)):
+        yield from _wrapped("note", note)
+    yield headline(verdict)
+
+
+@dataclass
+class Summary:
+    """Counts every verdict, and keeps the `limit` rows of each category that matter most."""
+
+    limit: int | None
+    statuses: Counter[str] = field(default_factory=Counter)
+    categories: Counter[str] = field(default_factory=Counter)
+    with_conflicts: int = 0
+    with_kernel: int = 0
+    first: Verdict | None = None
+    _rows: dict[str, list[tuple[int, tuple[str, ...]]]] = field(default_factory=lambda: defaultdict(list))
+    _notes: Counter[str] = field(default_factory=Counter)
+
+    def add(self, verdict: Verdict) -> None:
+        kind, cycles = category(verdict), verdict.report.conflict_cycles
+        self.first = self.first or verdict
+        self.statuses[str(verdict.status)] += 1
+        self.categories[kind] += 1
+        self.with_conflicts += cycles > 0
+        self.with_kernel += verdict.report.covers_kernel
+        self._notes.update(verdict.input_notes)
+        if kind == "slow":
+            detail = f"{_ways(verdict)}; {counted(cycles, 'conflict cycle') if cycles else 'misaligned'}"
+        else:
+            detail = next(iter(verdict.failures), _ways(verdict))
+        rows = self._rows[kind]
+        rows.append((-cycles if kind == "slow" else 0, (str(verdict.status), verdict.id, detail)))
+        if self.limit and len(rows) > 4 * self.limit:
+            rows[:] = self._ranked(kind)
+
+    def _ranked(self, kind: str) -> list[tuple[int, tuple[str, ...]]]:
+        return sorted(self._rows[kind], key=lambda row: row[0])[: self.limit]
+
+    def to_json(self) -> dict[str, int]:
+        kinds = {kind: self.categories[kind] for kind in ("wrong", "slow")}
+        statuses = {str(status): self.statuses[status] for status in Status}
+        return {"total": self.statuses.total(), **statuses, **kinds, "with_conflicts": self.with_conflicts}
+
+    def describe(self) -> Iterator[str]:
+        total = self.statuses.total()
+        if self.first and total == 1:
+            yield from describe(self.first)
+            return
+        for kind, heading in _HEADINGS.items():
+            if rows := [row for _, row in self._ranked(kind)]:
+                yield f"{kind} ({self.categories[kind]:,})" + f": {heading}" * bool(heading)
+                yield from table(rows, "  ")
+                if hidden := self.categories[kind] - len(rows):
+                    yield f"  ... and {hidden:,} more; --all lists them"
+                yield ""
+        for note, count in self._notes.most_common(self.limit):
+            yield from _wrapped(f"note ({counted(count, 'layout')})", note)
+        if self.with_conflicts:
+            yield "`ldsproof solve FILE [--solution N]` looks for a layout without conflicts."
+        statuses = (
+            ", ".join(f"{self.statuses[s]:,} {s}" for s in Status if self.statuses[s]) or "nothing to do"
+        )
+        kinds = f"{self.categories['wrong']:,} wrong, {self.categories['slow']:,} slow"
+        covers = f"the kernels of {self.with_kernel:,} too" if self.with_kernel else "the layouts only"
+        yield f"{counted(total, 'layout')}: {statuses} ({kinds}); covers {covers}"
