@@ -13,15 +13,15 @@ from typing import TypeAlias
 
 class Fault(Enum):
     PAD_CARRY = "it pads the base and the immediate apart, and loses a pad where their sum carries (F1)"
-    BORROWED_PERMUTATION = "it permutes the rows of the scales as it does those of B (F2)"
+    BORROWED_PERMUTATION = "it reads scales and metadata under the permutation of B (F2)"
     K_ORDER = "its reads do not give all operands the same k, each k once (F3)"
     SWAP_IMMEDIATE = "its transposed reads leave out, or pad, the distance to the second buffer (F4)"
     TRANSPOSED_STEP = "the distance between its transposed reads follows the read width (F5)"
     WAVE_REMAINDER = "its remainder by a wave count that is not a power of two destroys the dividend (F6)"
-    VECTOR_WIDTH = "it uses a vector width that these reads cannot have (F7)"
+    VECTOR_WIDTH = "its vector width does not suit these reads, or does not divide the wave's tiles (F7)"
     VALU = "its VALU reads mix the widths of A and B, and neither pad nor split their immediates (F9)"
     STACKED_ROWS = "its tile-major reads never reach the upper rows of a 32x16 instruction (F10)"
-    PERMUTED_BLOCKS = "it adds the block's rows after the vector width and the permutation (F11)"
+    BLOCK_ROWS = "it misplaces the rows of a block under the permutation, or in transposed reads (F11)"
     SEGMENTS = "it takes the segment from the wave or from the vector step alone (F12)"
     EXCHANGE = "it exchanges the pieces of coalesced direct loads in the immediates only (F13)"
     WIDE_STORE = "the second half of its 32-byte store can pass the largest immediate (F16)"

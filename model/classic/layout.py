@@ -17,6 +17,9 @@ from ldsproof.model.classic.writes import write_of
 from ldsproof.model.expr import Index, index
 from ldsproof.model.layout import Access, Buffers, Layout, Tensor, Write, toggle_mask
 from ldsproof.model.product import Slot
+from ldsproof.model.targets import DS_OFFSET_LIMIT
+
+_LARGE_STRIDE = 1 << 20  # longer than any line, so that an address tells its line and its place apart
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +79,8 @@ def _tensor(plan: TensorPlan, slot: Slot, faults: Faults) -> Tensor:
     read, formulas = read_of(plan, slot, faults)
     writes: tuple[Write, ...] = ()
     if loading := plan.loading:
+        if Fault.PAD_CARRY in faults and _reads_lose_a_pad(plan, slot, faults):
+            faults -= {Fault.PAD_CARRY}
         write, named = tdm_write(plan, loading) if loading.path == "tdm" else write_of(plan, loading, faults)
         writes, formulas = (write,), {**named, **formulas}
     return Tensor(
@@ -89,12 +94,23 @@ def _tensor(plan: TensorPlan, slot: Slot, faults: Faults) -> Tensor:
     )
 
 
+def _reads_lose_a_pad(plan: TensorPlan, slot: Slot, faults: Faults) -> bool:
+    """Such reads are held against the image, since stores may happen to lose the very same pads."""
+    if not plan.image.pad_bytes:
+        return False
+    theirs, exact = (read_of(plan, slot, kept)[0] for kept in (faults, faults - {Fault.PAD_CARRY}))
+    return not _same_access(theirs, exact, plan.swap_bytes)
+
+
 def _differing(ours: Layout, theirs: Layout) -> list[str]:
     """What is addressed differently in two layouts of one solution."""
     names = [
         a.name
         for a, b in zip(ours.tensors, theirs.tensors, strict=True)
-        if not all(map(_same_access, (*a.writes, *a.reads), (*b.writes, *b.reads)))
+        if not all(
+            _same_access(mine, other, ours.buffers.stride)
+            for mine, other in zip((*a.writes, *a.reads), (*b.writes, *b.reads), strict=True)
+        )
     ]
     if ours.buffers != theirs.buffers:
         names.append("the buffers")
@@ -103,21 +119,19 @@ def _differing(ours: Layout, theirs: Layout) -> list[str]:
     return names
 
 
-def _same_access(a: Access, b: Access) -> bool:
+def _same_access(a: Access, b: Access, buffer_stride: int) -> bool:
     if a == b:
         return True
     if (a.instruction, a.counters) != (b.instruction, b.counters):
         return False
-    return all(map(same_values, _observed(a), _observed(b)))
+    return all(map(same_values, _observed(a, buffer_stride), _observed(b, buffer_stride)))
 
 
-def _observed(access: Access) -> Iterator[Index]:
-    """The formulas of an access that do not depend on a stride."""
-    if access.instruction.path == "global":
-        stride = {v: 1 << 14 for v in access.base.variables if v.name.startswith("stride")}
-        yield (access.base + access.offset).subs(stride)
-        return
-    yield access.base + access.offset
-    yield access.base + (access.offset if access.second_offset is None else access.second_offset)
+def _observed(access: Access, buffer_stride: int) -> Iterator[Index]:
+    """What tells two accesses apart, however each divides its address between register and immediate."""
+    strides = {v: _LARGE_STRIDE for v in access.base.variables if v.name.startswith("stride")}
+    yield (access.base + access.offset).subs(strides)
+    yield access.offset >= DS_OFFSET_LIMIT
+    yield index(buffer_stride) if access.second_offset is None else access.second_offset - access.offset
     if isinstance(access, Write):
-        yield from (access.row, access.k, access.offset >= 1 << 16)
+        yield from (access.row, access.k)

@@ -27,7 +27,7 @@ def lane_row(plan: TensorPlan, faults: Faults) -> Formula:
     block_line = reading.axis.lines * reading.axis.block(lane // reading.lane_rows)
     if reading.lane_permutation is None:
         return (line + block_line) * reading.width
-    if Fault.PERMUTED_BLOCKS in faults:
+    if Fault.BLOCK_ROWS in faults:
         return reading.lane_permutation(line * reading.width) + block_line
     return reading.lane_permutation((line + block_line) * reading.width)
 

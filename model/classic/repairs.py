@@ -64,7 +64,8 @@ def _shared_k_order(tiling: Tiling, plans: Plans, faults: Faults) -> Plans:
     if Fault.K_ORDER in faults:
         return plans
     operands = [(plan.reading.order, slot_of(tiling, plan.name)) for plan in plans]
-    return plans if orders_agree(lane, operands) else tuple(map(natural, plans))
+    is_whole = all(tiling.steps % order.together == 0 for order, _ in operands)
+    return plans if is_whole and orders_agree(lane, operands) else tuple(map(natural, plans))
 
 
 def _usable_rotations(plans: Plans) -> Plans:

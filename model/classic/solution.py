@@ -17,6 +17,7 @@ from ldsproof.model.matrix import MatrixInstruction, matrix_instruction
 from ldsproof.model.product import Threads
 
 _WIDEST_PERMUTATION = 8
+_COMPONENTS = 2
 
 
 def classic_spec(solution: Mapping[str, Any], upstream: bool) -> ClassicSpec:
@@ -27,6 +28,8 @@ def classic_spec(solution: Mapping[str, Any], upstream: bool) -> ClassicSpec:
     stride = keys["LdsOffsetA_Blk"] if buffers > 1 else 0
     swap_bytes = stride if buffers == 2 and keys["ExpandPointerSwap"] else 0
     plans = tuple(_plan(keys, tiling, tensor, swap_bytes) for tensor in keys.tensors)
+    # Solutions for gfx1250 have had another way to swap packed buffers, which StoreSwapAddr replaced.
+    is_any_stride = swap_bytes or keys.target.family == "gfx12"
     tail = None
     if _has_own_tail(plans):
         tail = tuple(replace(plan, reading=_reading(keys, tiling, plan.name, is_tail=True)) for plan in plans)
@@ -36,7 +39,7 @@ def classic_spec(solution: Mapping[str, Any], upstream: bool) -> ClassicSpec:
         tail=tail,
         buffers=buffers,
         buffer_stride=stride,
-        saves_masks=bool(keys["StoreSwapAddr"] or swap_bytes & (swap_bytes - 1)),
+        saves_masks=bool(keys["StoreSwapAddr"] or (stride & (stride - 1) and is_any_stride)),
         lds_bytes=keys["LdsNumBytes"] or keys.target.lds_bytes,
         upstream=upstream,
     )
@@ -101,7 +104,10 @@ def _matrix_instruction(keys: Keys, swapped: bool) -> MatrixInstruction:
 def _valu_instruction(keys: Keys) -> MatrixInstruction:
     a, b = (keys.multiplied_type(operand) for operand in OPERANDS)
     depth = 32 // a.bits if keys["UseDotInstruction"] else 1
-    return matrix_instruction(keys.target, (1, 1, depth, keys.target.wave_size), (a.name, b.name))
+    types = (a.name, b.name)
+    if depth == 1 and a.name == b.name == "bf16":  # there is no multiply-add of bf16: it is widened first
+        types = ("f32", "f32")
+    return matrix_instruction(keys.target, (1, 1, depth, keys.target.wave_size), types)
 
 
 def _wave_axes(keys: Keys, swapped: bool) -> tuple[Axis, Axis]:
@@ -180,13 +186,12 @@ def _image(keys: Keys, tensor: str, loading: Loading | None) -> Image:
 
 def _interleaved(keys: Keys, image: Image) -> Image:
     offsets = keys["LDSSegInterleaveOffsets"]
-    components = max(1, keys["NumThreads"] // keys.target.wave_size // 2)
-    if image.lines % components:
-        raise Unsupported(f"{image.lines} lines cannot be interleaved in {components} components")
+    if image.lines % _COMPONENTS:
+        raise Unsupported(f"{image.lines} lines cannot be interleaved in {_COMPONENTS} components")
     stride = offsets.get("writeStrideBytes", 0)
     if not offsets.get("footprintPacked") and image.pad_bytes:  # this stride is counted before padding
         stride += stride // image.pad_interval * image.pad_bytes
-    return replace(image, components=components, component_stride=stride)
+    return replace(image, components=_COMPONENTS, component_stride=stride)
 
 
 def _loading(keys: Keys, tensor: str) -> Loading | None:

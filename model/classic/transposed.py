@@ -29,13 +29,26 @@ def _instruction(plan: TensorPlan) -> Instruction:
 
 
 def _gfx950_lane(plan: TensorPlan, faults: Faults) -> Place:
-    order, lane = plan.reading.order, plan.threads.lane
+    """Four lanes read sixteen rows at one k, for the sixteen lanes of their group."""
+    reading, order, axis = plan.reading, plan.reading.order, plan.reading.axis
+    lane, wave = plan.threads.lane, wave_index(plan, faults)
+    receiver = lane // 16 * 16 + 4 * (lane % 4)
+    if Fault.BLOCK_ROWS in faults:
+        row = 4 * (lane % 4) + 16 * (lane % order.group_lanes // 16)
+        row += (4 * axis.block(lane // axis.lines) + wave) * axis.lines
+    else:
+        row = receiver % axis.lines + (axis.block(receiver // axis.lines) + wave * axis.blocks) * axis.lines
     is_assumed = plan.permutation.stride > 1 and Fault.TRANSPOSED_STEP in faults
     k = order.group(lane) * (_GFX950_GROUP_STEP if is_assumed else order.group_step) + lane % 16 // 4
-    return Place(4 * (lane % 4) + 16 * (lane % order.group_lanes // 16), plan.permutation(k))
+    return Place(row * reading.width, plan.permutation(k))
 
 
-def _gfx1250_lane(plan: TensorPlan) -> Place:
+def _gfx1250_lane(plan: TensorPlan, faults: Faults) -> Place:
+    row, k = _gfx1250_within_wave(plan)
+    return Place((row + wave_index(plan, faults) * plan.reading.axis.lines) * plan.reading.width, k)
+
+
+def _gfx1250_within_wave(plan: TensorPlan) -> Place:
     lane, bits = plan.threads.lane, plan.image.dtype.bits
     half = lane // 16 * (1 + plan.reading.dense_of_sparse)
     if plan.name == "Metadata":
@@ -97,12 +110,11 @@ def transposed_pattern(plan: TensorPlan, slot: Slot, faults: Faults) -> Pattern:
     first = Place(
         tile * axis.vector_rows + stack * reading.lane_rows, plan.permutation(order.along(turn * together, 0))
     )
-    lane = _gfx950_lane(plan, faults) if is_gfx950 else _gfx1250_lane(plan)
     item = slot.item % order.items
     return Pattern(
         instruction=instruction,
         counters=(turn, tile, stack, piece),
-        lane=Place((lane.row + wave_index(plan, faults) * axis.lines) * reading.width, lane.k),
+        lane=(_gfx950_lane if is_gfx950 else _gfx1250_lane)(plan, faults),
         part=wave_part(plan),
         fixed=first.moved(within),
         picks=(

@@ -1,0 +1,16 @@
+"""Small configurations, and the addresses and verdicts of their layouts."""
+
+from ldsproof.model.evaluate import Grid
+from ldsproof.prove import Options, prove_layout
+
+ANY_WAYS = Options(max_ways=None, engine="enumerate")
+
+
+def judge(layout):
+    return prove_layout(layout, ANY_WAYS)
+
+
+def addresses(access, threads):
+    """One row for each instruction, one column for each thread."""
+    grid = Grid((*access.counters, threads.wave, threads.lane))
+    return grid.table(access.base + access.offset).reshape(-1, threads.count)
