@@ -99,7 +99,8 @@ def _run(command: Sequence[str], folder: str) -> str:
         )
         if found is None:
             raise AssemblerError(f"LLVM failed: {done.stderr.strip()[:500]}")
-        raise AssemblerError(f"{found[2]}: {found[3].strip()}", f"line {found[1]}")
+        source = re.sub(rf"{_MARK}\d+:", "", found[3]).strip()
+        raise AssemblerError(f"{found[2]}: {source}", f"line {found[1]}")
     return done.stdout
 
 

@@ -34,7 +34,7 @@ def read_program(assembly: str, file: str, target: str | None = None, kernel: st
         return parse_program(llvm.expand(lines, target, Path(file).parent), target, file, kernel)
     except llvm.AssemblerError as error:
         if error.cause.startswith(("invalid instruction", "instruction not supported")):
-            name = error.cause.partition(": ")[2].split(": ")[-1].partition(" ")[0]
+            name = error.cause.partition(": ")[2].split(": ")[-1].split()[0]
             raise Unsupported(f"{file}: {error.key}: unknown instruction {name} for {target}") from None
         raise error.within(file) from None
 

@@ -151,7 +151,7 @@ class Gang:
         self._release(load)
         self.report(
             "ordering",
-            f"{verb} {register_name(index)} without waiting for its load at line {load.line} ({load.counter})",
+            f"{verb} {register_name(index)} without waiting on {load.counter} for line {load.line}",
         )
 
     def poisoned_throughout(self, tags: Array | None) -> Array | None:

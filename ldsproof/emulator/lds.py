@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from ldsproof.emulator.gang import Gang, Transfer
 
 IN_FLIGHT = 1 << 30
+# Hardware drops a write beyond the allocation and reads 0 there. Triton (0x7fffffff) and TensileLite
+# (0xf00000, 0x80000000) switch lanes off that way, at addresses that no slip of a formula reaches.
+_PARKING = range(0xF0_0000, 0x8010_0000)
 _GARBAGE = 0x7F  # large or NaN in every float format
 
 
@@ -145,7 +148,8 @@ class _Race:
         byte = (self.common & -self.common).bit_length() - 1
         cause = f"no barrier follows the wait for line {self.earlier.line}"
         if self.in_flight:
-            cause = f"wave {self.earlier.wave} has not waited on {self.transfer.counter} for line {self.earlier.line}"
+            wave, line = self.earlier.wave, self.earlier.line
+            cause = f"wave {wave} has not waited on {self.transfer.counter} for line {line}"
         message = (
             f"{verb} LDS byte {byte} while wave {other.wave} may be writing it at line {other.line}: {cause}"
         )
@@ -170,22 +174,22 @@ class Lds(Bytes):
         key = (waves.tobytes(), addresses.tobytes(), active.tobytes(), size)
         if key not in self.traffic.patterns:
             inside = addresses <= self.size - size
-            strays = None if (inside | ~active).all() else np.where(inside | ~active, -1, addresses)
+            excused = inside | ~active | (addresses >= _PARKING.start) & (addresses < _PARKING.stop)
+            strays = None if excused.all() else np.where(excused, -1, addresses)
             self.traffic.patterns[key] = Pattern(
                 waves, addresses * inside, active & inside, size, strays, has_lanes
             )
         return self.traffic.patterns[key]
 
-    def _out_of_bounds(self, line: int, pattern: Pattern, row: int, lane: int) -> Finding:
-        assert pattern.strays is not None
-        start = int(pattern.strays[row, lane])
-        message = f"touches LDS bytes {start} to {start + pattern.size - 1}; the workgroup has {self.size}"
-        return Finding("bounds", line, int(pattern.waves[row]), pattern.lane(lane), message)
-
     def _report_strays(self, gang: Gang, pattern: Pattern) -> None:
         if pattern.strays is not None:
+            row, column = np.argwhere(pattern.strays >= 0)[0].tolist()
+            start = int(pattern.strays[row, column])
+            message = (
+                f"touches LDS bytes {start} to {start + pattern.size - 1}; the workgroup has {self.size}"
+            )
             gang.log.report(
-                self._out_of_bounds(gang.line, pattern, *np.argwhere(pattern.strays >= 0)[0].tolist())
+                Finding("bounds", gang.line, int(pattern.waves[row]), pattern.lane(column), message)
             )
 
     def read(self, gang: Gang, pattern: Pattern, transfer: Transfer) -> Payload:
@@ -195,12 +199,7 @@ class Lds(Bytes):
         payload = self.gather(pattern.addresses, pattern.size)
         if not pattern.active.all():
             payload.data[~pattern.active] = payload.tags[~pattern.active] = 0
-        if pattern.strays is not None and gang.lanes == 64:
-            # Such a read gives 0, and kernels aim the lanes beyond an edge there. gfx1250 may fault.
-            poison = gang.log.defer(pattern.active.shape, partial(self._out_of_bounds, gang.line, pattern))
-            np.copyto(payload.tags, poison[..., None], where=pattern.strays[..., None] >= 0)
-        else:
-            self._report_strays(gang, pattern)
+        self._report_strays(gang, pattern)
         if (unwritten := payload.tags == UNWRITTEN).any():
             line, each = gang.line, self.tags_per_byte
 

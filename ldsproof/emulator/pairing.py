@@ -59,7 +59,8 @@ class Factor:
         tensor, row, k = split_place(self.places)
         of, for_row, block = split_place(self.origins.places(self.scale_tags))
         wrong = (of != tensor + SCALES_AFTER) | (for_row != row) | (block != k // self.origins.scale_block)
-        misscaled: Array = wrong & (tensor > 0) & (of > 0)
+        stray_constant = (self.scale_tags == PLAIN) & (self.scales != 1)
+        misscaled: Array = wrong & (tensor > 0) & ((of > 0) | stray_constant)
         return misscaled
 
     @cached_property
@@ -124,7 +125,8 @@ def _judge(gang: Gang, first: Factor, second: Factor) -> Array:
     )
     if stray1.any() or stray2.any():
         bad |= _dot(stray1, second.live) + _dot(first.live, stray2) > 0
-    bad |= first.fatal.any(axis=-1, keepdims=True) | second.fatal.any(axis=-1, keepdims=True).swapaxes(-1, -2)
+    fatal1, fatal2 = (np.asarray(factor.fatal.any(axis=-1)) for factor in (first, second))
+    bad |= fatal1[..., :, None] | fatal2[..., None, :]
     rows = [(total / np.maximum(terms, 1)).astype(np.int64) for total in (rows1, rows2)]
     tags = np.where(terms > 0, first.origins.sum_tags(*(rows[::-1] if swapped else rows)), PLAIN)
     if not bad.any():

@@ -120,11 +120,15 @@ def _flat(ins: Instruction, position: int, size: int, offset: int) -> Addresser:
 
 
 def _into_lds(address: Addresser, width: Width, queue: str, place: Callable[[Gang], Array]) -> Step:
+    lds_size = width.size if queue == "async" else max(width.size, 4)
+
     def step(gang: Gang) -> None:
-        payload, lds = load(gang, *address(gang), width.size), gang.group.lds
-        if queue == "load" and width.size < 4:
+        (addresses, sizes), lds = address(gang), gang.group.lds
+        pattern = lds.pattern(gang.waves, np.broadcast_to(place(gang), gang.shape), gang.active, lds_size)
+        # A lane that aims beyond LDS fetches nothing: that is how Triton masks async loads.
+        payload = load(gang, addresses, sizes * pattern.active, width.size)
+        if lds_size > width.size:
             payload = gang.payload(width.loaded(payload))
-        pattern = lds.pattern(gang.waves, np.broadcast_to(place(gang), gang.shape), gang.active, payload.size)
         lds.write(gang, pattern, payload, gang.issue(queue))
 
     return step

@@ -1,0 +1,54 @@
+"""Runs a few lines of assembly with given registers, and hands back the registers afterwards."""
+
+import numpy as np
+
+from ldsproof.emulator import Allocation, Dispatch, Memory, Origins, address_of, parse_program, run
+from ldsproof.emulator.program import WAVE_SIZES, code_lines
+
+DATA = address_of(2)
+_FIRST_LINE = 1000
+
+
+def execute(target, code, inputs=None, outputs=(), waves=1, lds_bytes=4096, data=b""):
+    """`inputs` maps VGPR numbers to values by thread; s[4:5] points at `data`. Lines count from 1.
+
+    Returns the VGPRs named in `outputs`, by thread, and the findings.
+    """
+    inputs, threads = inputs or {}, waves * WAVE_SIZES[target]
+    word, wait = ("b32", "s_wait_idle") if target == "gfx1250" else ("dword", "s_waitcnt 0")
+    step = f"v_add_u32 v250, {4 * threads}, v250"
+    before = [
+        f"s_mov_b64 s[4:5], {DATA}",
+        f"s_mov_b64 s[98:99], {address_of(1)}",
+        "v_lshlrev_b32 v250, 2, v0",
+    ]
+    before += [line for n in inputs for line in (f"global_load_{word} v{n}, v250, s[98:99]", step)] + [wait]
+    after = [wait, "s_mov_b64 exec, -1"]
+    after += [line for n in outputs for line in (f"global_store_{word} v250, v{n}, s[98:99]", step)]
+    lines = [(_FIRST_LINE, text, None) for text in (".amdhsa_kernel k", ".end_amdhsa_kernel", "k:", *before)]
+    lines += [(number, text, None) for number, text in enumerate(code_lines(code.strip()), 1)]
+    lines += [(_FIRST_LINE, text, None) for text in (*after, "s_endpgm")]
+    table = np.zeros((len(inputs) + len(outputs), threads), np.uint32)
+    for row, values in zip(table, inputs.values(), strict=False):
+        row[:] = np.asarray(values).astype(np.uint32)
+    memory = Memory(
+        [
+            Allocation("the arguments", np.zeros(64, np.uint8)),
+            Allocation("the registers", table.view(np.uint8).ravel(), writable=True),
+            Allocation("the data", np.frombuffer(bytes(data), np.uint8)),
+        ]
+    )
+    dispatch = Dispatch((1, 1, 1), (threads, 1, 1), lds_bytes, address_of(0), max_instructions=5000)
+    outcome = run(parse_program(lines, target, "test.s"), dispatch, memory, Origins({}))
+    return memory.data[memory.span(1)].view(np.uint32).reshape(table.shape)[len(inputs) :], outcome.findings
+
+
+def registers(*args, **kwargs):
+    """The outputs of code that must have no finding."""
+    values, findings = execute(*args, **kwargs)
+    assert findings == []
+    return values
+
+
+def found(*args, **kwargs):
+    return [(finding.kind, finding.line) for finding in execute(*args, **kwargs)[1]]
