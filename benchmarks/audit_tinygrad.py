@@ -3,7 +3,8 @@
     python -m benchmarks.audit_tinygrad TINYGRAD_CHECKOUT KERNEL.s LAUNCH.json
 
 tinygrad (commit a9069c1) needs a clang: on PATH, or named by CC. It compiles each kind of instruction
-on first use, so it is timed twice, with an empty compile cache and then with everything compiled.
+to machine code on first use, so it is timed three times: a new process with an empty disk cache, a new
+process with that cache filled, and the same launch repeated within that process.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import argparse
 import importlib
 import os
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -31,10 +33,10 @@ def _cpu_seconds() -> float:
     return time.process_time() + sum(os.times()[2:4])
 
 
-def _on_tinygrad(checkout: str, assembly: str, launch: Launch) -> tuple[bytes, list[float]]:
+def _on_tinygrad(checkout: str, cache: str, assembly: str, launch: Launch) -> tuple[bytes, list[float]]:
     """All of memory after the launch, and the CPU seconds of two launches."""
     sys.path.insert(0, checkout)
-    os.environ["CACHELEVEL"] = "0"
+    os.environ["CACHEDB"] = str(Path(cache, "cache.db"))
     emulator = importlib.import_module("test.mockgpu.amd.emu")
     elf = importlib.import_module("tinygrad.runtime.support.elf")
     program, dispatch, device = prepare(assembly, launch, "kernel.s")
@@ -70,8 +72,10 @@ def main() -> int:
     args = parser.parse_args()
     assembly, launch = read_assembly(args.kernel), parse_launch(load_document(args.launch), str(args.launch))
     # Its emulator works on host addresses, so a bad one ends the process.
-    with ProcessPoolExecutor(1) as pool:
-        theirs, (cold, warm) = pool.submit(_on_tinygrad, str(args.tinygrad), assembly, launch).result()
+    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        (_, (cold, _)), (theirs, (cached, repeated)) = (
+            pool.submit(_on_tinygrad, str(args.tinygrad), cache, assembly, launch).result() for _ in range(2)
+        )
     start = _cpu_seconds()
     status = audit(assembly, launch).status
     ours = _cpu_seconds() - start
@@ -80,8 +84,12 @@ def main() -> int:
     same = device.memory.data.tobytes() == theirs
     print(f"audit {status}; the two emulators leave {'the same' if same else 'DIFFERENT'} bytes in memory")
     print(f"ours, with parsing, all checks and the NumPy product: {ours:.2f} CPU s")
-    print(f"tinygrad, first launch: {cold:.2f} s ({cold / ours:.1f} times ours)")
-    print(f"tinygrad, already compiled: {warm:.2f} s ({warm / ours:.1f} times ours)")
+    for name, seconds in (
+        ("empty cache", cold),
+        ("filled cache", cached),
+        ("repeated in one process", repeated),
+    ):
+        print(f"tinygrad, {name}: {seconds:.2f} s ({seconds / ours:.1f} times ours)")
     return int(not same or status != "passed")
 
 

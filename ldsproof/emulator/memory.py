@@ -12,6 +12,7 @@ from ldsproof.emulator.formats import Array
 from ldsproof.emulator.words import Payload
 
 WIDEST_ACCESS_BYTES = 64
+CODE_ADDRESS = 0x7E00_4000_0000
 _FIRST_PAGE, _PAGE_OFFSET = 0x7F00, 0x4000_0000
 
 

@@ -59,9 +59,7 @@ def test_a_mispairing_names_the_lane_and_both_elements():
 
 
 def test_a_fault_in_a_wave_that_stores_nothing_is_no_finding():
-    skewed = "v_mad_u32_u24 v14, s3, 2, v4
-v_and_b32 v14, 0x5f8, v14
-ds_read_b64 v[10:11], v14"
+    skewed = "v_mad_u32_u24 v14, s3, 2, v4\nv_and_b32 v14, 0x5f8, v14\nds_read_b64 v[10:11], v14"
     text = changed("ds_read_b64 v[10:11], v4", skewed)
     assert audited(text).status == "passed"
     assert audited(text.replace("s_cbranch_scc0 done", "s_cbranch_scc1 done")).findings[0].kind == "agreement"

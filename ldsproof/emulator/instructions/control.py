@@ -10,11 +10,11 @@ import numpy as np
 from ldsproof.emulator.formats import Array
 from ldsproof.emulator.gang import Gang
 from ldsproof.emulator.instructions.table import CDNA, GFX1250, Step, instruction
+from ldsproof.emulator.memory import CODE_ADDRESS
 from ldsproof.emulator.operands import EXEC, SCC, VCC, Instruction
 from ldsproof.emulator.program import Program
 from ldsproof.emulator.words import constant
 
-_CODE_ADDRESS = 0x7E00_4000_0000
 _COUNTER_LIMITS = {"vmcnt": 63, "lgkmcnt": 15, "expcnt": 7}
 
 
@@ -62,10 +62,10 @@ def _branch_if(ins: Instruction, register: str, value: str) -> Step:
 def _program_counter(ins: Instruction, action: str) -> Step:
     ins.expect(2 if action == "swap" else 1)
     saved, source = ins.scalar(0, 2), ins.scalar(-1, 2)
-    following = constant(_CODE_ADDRESS + ins.statement.address + ins.statement.size, 64)
+    following = constant(CODE_ADDRESS + ins.statement.address + ins.statement.size, 64)
 
     def step(gang: Gang) -> None:
-        addresses = None if action == "get" else gang.trusted(gang.read_pair(source.start)) - _CODE_ADDRESS
+        addresses = None if action == "get" else gang.trusted(gang.read_pair(source.start)) - CODE_ADDRESS
         if action != "set":
             gang.write(saved.start, following)
         if addresses is not None:

@@ -11,6 +11,7 @@ from ldsproof.emulator.gang import Gang
 from ldsproof.emulator.instructions.operations import reader
 from ldsproof.emulator.instructions.table import CDNA, GFX1250, Step, instruction
 from ldsproof.emulator.instructions.widths import SUFFIX, Width
+from ldsproof.emulator.memory import CODE_ADDRESS
 from ldsproof.emulator.operands import DST, M0, SRC0, SRC1, Instruction
 from ldsproof.emulator.tags import FIRST_FAULT, FIRST_SUM, PADDING, PLAIN
 from ldsproof.emulator.words import Payload, Word
@@ -233,12 +234,13 @@ def _scalar_load(ins: Instruction, suffix: str) -> Step:
     result, base = ins.scalar(0, width.registers), ins.scalar(1, 2).start
     extra = reader(ins, ins.operand(2), "u32") if len(ins.texts) == 3 and ins.operand(2).count else None
     offset += ins.number(ins.texts[2]) if len(ins.texts) == 3 and extra is None else 0
+    code_end = CODE_ADDRESS + ins.program.statements[-1].address
 
     def step(gang: Gang) -> None:
         addresses = gang.trusted(gang.read_pair(base)) + offset + (gang.trusted(extra(gang)) if extra else 0)
-        payload = load(
-            gang, addresses & -min(width.size, 4), np.full(addresses.shape, width.size), width.size
-        )
+        # Kernels load their own code to bring it into the cache. Here that gives zeros.
+        is_code = (addresses >= CODE_ADDRESS) & (addresses < code_end)
+        payload = load(gang, addresses & -min(width.size, 4), width.size * ~is_code, width.size)
         gang.deliver(gang.issue("km"), result, width.loaded(payload))
 
     return step
