@@ -32,6 +32,11 @@ class Conflicts:
         lanes = ", ".join(map(str, self.lanes))
         return f"a {self.ways}-way conflict in phase {self.phase}: lanes {lanes} all use bank {self.bank}"
 
+    def geometry(self, instruction: Instruction, wave_size: int) -> dict[str, object]:
+        """What a picture of the worst phase needs, beside the addresses."""
+        lanes = phase_lanes(self.banking, wave_size)[self.phase].tolist()
+        return {"banks": self.banking.banks, "width": instruction.width, "phase_lanes": lanes}
+
 
 @cache
 def phase_lanes(banking: Banking, wave_size: int) -> Array:

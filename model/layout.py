@@ -155,6 +155,7 @@ class Layout:
     buffers: Buffers = field(default_factory=Buffers)
     product: Product | None = None  # what the operands feed; a kernel can be emitted only with it
     given: Index = ONE  # a condition on the parameters of a family
+    parameters: tuple[tuple[str, Index], ...] = ()  # of a family, by the names that its author gave
     tail: Layout | None = None  # where the K tail has formulas of its own
     notes: tuple[str, ...] = ()
 

@@ -45,6 +45,18 @@ class MatrixInstruction:
     def is_valu(self) -> bool:
         return self.m == 1
 
+    @property
+    def format_modifiers(self) -> str:
+        """How the types of the sources are named, where the mnemonic does not do it."""
+        if self.mnemonic.endswith("f8f6f4"):
+            a, b = (kind.name for kind in self.types)
+            if self.wave_size == 64:
+                return f"cbsz:{SMALL_FLOATS.index(a)} blgp:{SMALL_FLOATS.index(b)}"
+            return f"matrix_a_fmt:MATRIX_FMT_{a.upper()} matrix_b_fmt:MATRIX_FMT_{b.upper()}"
+        if self.mnemonic.endswith("iu8"):
+            return "neg_lo:[1,1,0]"  # signed
+        return "op_sel_hi:[1,1,0]" if "mix" in self.mnemonic else ""
+
     def rows(self, side: int) -> int:
         return (self.m, self.n)[side]
 

@@ -13,10 +13,11 @@ import numpy as np
 
 from ldsproof.model.evaluate import Array, Grid, Point, domain_size, points
 from ldsproof.model.expr import ONE, ZERO, Formula, Index, all_of, by_name, equal, index, maximum, variable
-from ldsproof.model.polynomial import expand, wide_coefficients
+from ldsproof.model.polynomial import by_run_time_factor, expand
 from ldsproof.prove.solver import Undecided
 
 MAX_POINTS = 1 << 24  # of one enumeration
+WIDE = 1 << 12  # a variable with more values than this is a run-time quantity, such as a stride
 MAX_MEMBERS = 1 << 10  # of a family that is enumerated
 
 
@@ -66,7 +67,9 @@ class Always:
 def identical(left: Index, right: Formula, given: Index = ONE) -> Always:
     """The two are equal. Where they are polynomials in run-time quantities, their coefficients are
     compared: that holds for every stride, and leaves the solver no symbolic product."""
-    coefficients = wide_coefficients(expand(left - right))
+    difference = left - right
+    small = frozenset(v for v in difference.variables if v.hi - v.lo < WIDE)
+    coefficients = by_run_time_factor(expand(difference), small)
     if any(factor.op != "var" and len(coefficients) > 2 for wide in coefficients for factor in wide):
         return Always(equal(left, right), given)  # the run-time parts may be equal though spelt differently
     return Always(all_of(*(equal(c, 0) for c in sorted(coefficients.values(), key=repr))), given)

@@ -1,0 +1,82 @@
+"""The LDS address registers of one access: as few as its immediates allow, and their buffer swap."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ldsproof.emit.context import Context
+from ldsproof.emit.isa import Register
+from ldsproof.model.expr import Formula, Index
+from ldsproof.model.gemm import Stream
+from ldsproof.model.layout import REGISTER, Access
+from ldsproof.model.targets import DS_OFFSET_LIMIT
+
+Counters = tuple[int, ...]
+
+
+def counter_values(access: Access, counters: Counters) -> dict[Index, int]:
+    return dict(zip(access.counters, counters, strict=True))
+
+
+@dataclass(frozen=True)
+class Address:
+    register: Register
+    first: Index  # the register's value in the first buffer
+    offset: int
+
+
+class LdsAddresses:
+    def __init__(self, context: Context, stream: Stream, access: Access, name: str) -> None:
+        self._context, self._name = context, f"{stream.tensor.name}.{name}"
+        self._firsts: dict[Register, Index] = {}
+        per_lane = access.instruction.path not in ("direct", "tensor")
+        # Addresses that differ by a constant can share a register.
+        shapes: dict[object, list[tuple[int, Counters, Index]]] = {}
+        for point in access.instances():
+            formula = stream.bound(access.base + access.offset, point)
+            formula = formula if per_lane else formula.subs({context.tables.threads.lane: 0})
+            shape, level = context.tables.shape_and_level(formula)
+            shapes.setdefault(shape, []).append((level, tuple(point.values()), formula))
+        self.of: dict[Counters, Address] = {}
+        for members in shapes.values():
+            lowest = None
+            for level, counters, formula in sorted(members, key=lambda member: member[:2]):
+                if lowest is None or (per_lane and level - lowest >= DS_OFFSET_LIMIT):
+                    lowest, register = level, context.builder.new("V" if per_lane else "S")
+                    self._firsts[register] = formula
+                self.of[counters] = Address(register, self._firsts[register], level - lowest)
+
+    def set_up(self, initialise: Callable[[Register, Index], None]) -> None:
+        with self._context.builder.noting(self._name):
+            for register, first in self._firsts.items():
+                initialise(register, first)
+
+    def _change(self, first: Index, buffer: Formula) -> tuple[str, Index]:
+        buffers = self._context.gemm.layout.buffers
+        if buffers.mask is None:
+            return "add", buffers.step(buffer)
+        return "xor", buffers.mask.subs({REGISTER: first})
+
+    def prepare_masks(self) -> None:
+        """While the registers still hold their first values, a mask is two instructions away."""
+        if self._context.gemm.layout.buffers.count > 1:
+            with self._context.builder.noting(f"{self._name} swap mask"):
+                for first in self._firsts.values():
+                    self._context.lowering.value(self._change(first, 0)[1])
+
+    def swap(self, buffer: Formula) -> None:
+        """Go on from `buffer` to the next."""
+        lowering = self._context.lowering
+        if self._context.gemm.layout.buffers.count > 1:
+            with self._context.builder.noting(f"{self._name} swap"):
+                for register, first in self._firsts.items():
+                    op, change = self._change(first, buffer)
+                    lowering.binary(op, register, lowering.value(change), register)
+
+    def invariants(self) -> Iterator[tuple[Register, Index]]:
+        gemm = self._context.gemm
+        return (
+            (register, first + gemm.buffer * gemm.layout.buffers.stride)
+            for register, first in self._firsts.items()
+        )

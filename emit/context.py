@@ -1,0 +1,91 @@
+"""What the parts of one kernel share while it is being written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ldsproof.emit.builder import Builder
+from ldsproof.emit.inputs import Inputs
+from ldsproof.emit.isa import Register
+from ldsproof.emit.known import Tables
+from ldsproof.emit.lower import Lowering
+from ldsproof.emit.meaning import Meaning, Settles
+from ldsproof.emit.waits import AWAIT
+from ldsproof.emit.wide import DescriptorRegisters, WideLowering
+from ldsproof.model.descriptors import Descriptor
+from ldsproof.model.expr import ONE, Index
+from ldsproof.model.gemm import Gemm
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How freely registers are spent. Plans are tried from the most generous down until one fits."""
+
+    chunk: int  # tiles of the streamed operand that are read, and waited for, together
+    lookahead: bool  # a chunk is read while the one before it is multiplied
+    keep_offsets: bool  # each global load has an offset register of its own
+
+
+class Context:
+    """Values that outlast the loop are computed in the code that the builder was writing when this was made."""
+
+    def __init__(self, builder: Builder, gemm: Gemm, tables: Tables) -> None:
+        self.builder, self.gemm, self.tables = builder, gemm, tables
+        self.inputs = Inputs(builder, gemm)
+        self.lowering = Lowering(builder, tables, self.inputs, frozenset((gemm.iteration, gemm.buffer)))
+        self._wide = WideLowering(self.lowering, self.inputs.argument)
+        self._descriptors: list[DescriptorRegisters] = []
+
+    def descriptor_registers(self, uses: Sequence[Descriptor]) -> DescriptorRegisters:
+        self._descriptors.append(DescriptorRegisters(self._wide, uses))
+        return self._descriptors[-1]
+
+    def start_block(self) -> None:
+        self.lowering.start_block()
+        for registers in self._descriptors:
+            registers.start_block()
+
+    def split_immediate(self, offset: Index, at_most: int | None = None) -> tuple[Index, int]:
+        """A global offset as what must be in a register, and what the instruction can add."""
+        immediate = offset.linear()[1] % self.builder.target.buffer_offset_limit
+        fits = immediate <= min(offset.lo, offset.lo if at_most is None else at_most)
+        return (offset - immediate, immediate) if fits else (offset, 0)
+
+    def buffer_access(
+        self,
+        op: str,
+        data: Register | None,
+        offset: Register,
+        descriptor: Register,
+        immediate: int,
+        meaning: Meaning,
+    ) -> None:
+        """Without `data` it is a load to LDS."""
+        modifiers = "offen" + f" offset:{immediate}" * bool(immediate) + " lds" * (data is None)
+        operands = (*([data] if data else []), offset, descriptor, self.builder.dialect.no_soffset)
+        self.builder.add(op, *operands, modifiers=modifiers, meaning=meaning)
+
+    @contextmanager
+    def only_where(self, active: Index) -> Iterator[None]:
+        dialect = self.builder.dialect
+        move = "s_mov_b64" if dialect.gfx9 else "s_mov_b32"
+        if active is not ONE:
+            self.lowering.compare(active, vector=True)
+            self.builder.add(move, dialect.exec, dialect.vcc)
+        yield
+        if active is not ONE:
+            self.builder.add(move, dialect.exec, -1)
+
+    def meet(self, reads: bool, tile: int | None) -> None:
+        """Finish this wave's LDS reads, or its writes up to a tile, then wait for the other waves to do so."""
+        with self.builder.noting(""):
+            self.builder.add(AWAIT, meaning=Settles(reads, tile))
+            if self.gemm.layout.threads.waves == 1:
+                return
+            if self.builder.dialect.gfx9:
+                self.builder.add("s_barrier")
+            else:
+                self.builder.add("s_barrier_signal", -1)
+                self.builder.add("s_barrier_wait", -1)

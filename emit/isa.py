@@ -1,0 +1,229 @@
+"""Instructions and registers: how they are printed, parsed, and what each reads and writes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+from ldsproof.model.targets import Target
+
+if TYPE_CHECKING:
+    from ldsproof.emit.meaning import Meaning
+
+WORD = 1 << 32
+BANK = 256  # an operand field names this many vector registers
+INLINE_CONSTANTS = range(-16, 65)
+
+
+class Register(NamedTuple):
+    """Consecutive registers. Files v, a and s are real, and any longer name is a special register.
+    Until allocation, V and S are endless files of vector and scalar registers, and C holds accumulators."""
+
+    file: str
+    start: int = 0
+    size: int = 1
+
+    def part(self, offset: int, size: int = 1) -> Register:
+        return Register(self.file, self.start + offset, size)
+
+    @property
+    def is_vector(self) -> bool:
+        return self.file in ("v", "a", "V", "C")
+
+    def __str__(self) -> str:
+        if len(self.file) > 1:
+            return self.file
+        first = self.start % BANK if self.file == "v" else self.start
+        return f"{self.file}{first}" if self.size == 1 else f"{self.file}[{first}:{first + self.size - 1}]"
+
+
+@lru_cache(maxsize=1 << 14)
+def words(register: Register) -> tuple[Register, ...]:
+    return tuple(register.part(offset) for offset in range(register.size))
+
+
+M0, NULL = Register("m0"), Register("null")
+THREAD = Register("v", 0)
+KERNEL_ARGUMENTS = Register("s", 0, 2)
+
+Operand: TypeAlias = Register | int
+
+Kind = Literal["label", "branch", "control", "salu", "smem", "valu", "matrix", "lds", "vmem", "tensor"]
+_KINDS: tuple[tuple[tuple[str, ...], Kind], ...] = (
+    ((".L",), "label"),
+    (("s_cbranch",), "branch"),
+    (("s_wait", "s_nop", "s_barrier", "s_endpgm", "s_set_vgpr_msb", "global_prefetch"), "control"),
+    (("s_load",), "smem"),
+    (("s_",), "salu"),
+    (("v_mfma", "v_smfmac", "v_wmma", "v_swmmac"), "matrix"),
+    (("v_",), "valu"),
+    (("ds_",), "lds"),
+    (("buffer_", "global_"), "vmem"),
+    (("tensor_",), "tensor"),
+)
+MEMORY: frozenset[Kind] = frozenset(("smem", "lds", "vmem", "tensor"))
+
+
+@cache
+def kind_of(op: str) -> Kind:
+    return next(kind for prefixes, kind in _KINDS if op.startswith(prefixes))
+
+
+@cache
+def _has_result(op: str) -> bool:
+    if kind_of(op) in ("label", "branch", "control", "tensor"):
+        return False
+    return (
+        not any(word in op for word in ("s_cmp", "_store", "_write_b", "v_nop", "to_lds")) or "accvgpr" in op
+    )
+
+
+class Instruction(NamedTuple):
+    """Operands are in printed order. A label is an instruction whose `op` is its name, and a branch has
+    its label in `modifiers`."""
+
+    op: str
+    operands: tuple[Operand, ...] = ()
+    modifiers: str = ""
+    comment: str = ""
+    meaning: Meaning | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.op)
+
+    @property
+    def loads_to_lds(self) -> bool:
+        return self.modifiers.endswith(" lds") or "to_lds" in self.op
+
+    @property
+    def result(self) -> Register | None:
+        if not _has_result(self.op) or self.modifiers.endswith(" lds"):
+            return None
+        assert isinstance(self.operands[0], Register)
+        return self.operands[0]
+
+    @property
+    def sources(self) -> tuple[Operand, ...]:
+        """A sparse matrix instruction also reads its result."""
+        reads_all = self.result is None or self.op.startswith(("v_smfmac", "v_swmmac"))
+        return self.operands if reads_all else self.operands[1:]
+
+    def modifier(self, name: str, default: str = "0") -> str:
+        found = re.search(rf"\b{name}:(\S+)", self.modifiers)
+        return found[1] if found else default
+
+    def __str__(self) -> str:
+        if self.kind == "label":
+            return f"{self.op}:"
+        operands = ", ".join(hex(x) if isinstance(x, int) and x > 0xFFFF else str(x) for x in self.operands)
+        return " ".join(part for part in (self.op, operands, self.modifiers) if part)
+
+
+def registers_in(operands: tuple[Operand, ...]) -> Iterator[Register]:
+    """Each single register that the operands name."""
+    return (word for operand in operands if isinstance(operand, Register) for word in words(operand))
+
+
+_REGISTER = re.compile(r"([vas])(?:(\d+)|\[(\d+):(\d+)\])")
+_SPECIAL = re.compile(r"m0|null|off|vcc(_lo)?|exec(_lo)?|ttmp\d+")
+_INTEGER = re.compile(r"-?\d+|0x[0-9a-f]+")
+
+
+@lru_cache(maxsize=1 << 14)
+def _parse_operand(text: str) -> Operand | None:
+    if found := _REGISTER.fullmatch(text):
+        first = int(found[2] or found[3])
+        return Register(found[1], first, int(found[4] or first) - first + 1)
+    if _SPECIAL.fullmatch(text):
+        return Register(text)
+    return int(text, 0) if _INTEGER.fullmatch(text) else None
+
+
+def parse(text: str) -> Instruction:
+    """One printed instruction or label. Vector registers are as printed, so below 256."""
+    op, *fields = text.rstrip(":").split()
+    operands = []
+    while fields and (operand := _parse_operand(fields[0].rstrip(","))) is not None:
+        operands.append(operand)
+        del fields[0]
+    return Instruction(op, tuple(operands), " ".join(fields))
+
+
+def bank_fields(instruction: Instruction) -> tuple[int | None, ...]:
+    """For each operand on gfx1250, which field of `s_set_vgpr_msb` gives its upper bits:
+    0 to 2 for the sources, 3 for the result. Scale operands have none."""
+    if instruction.kind == "vmem" and not instruction.loads_to_lds:
+        return (3, 0, None, None)
+    return (*((3,) if instruction.result else ()), 0, 1, 2, None, None)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The spellings that differ between gfx9 and gfx12."""
+
+    target: Target
+
+    @property
+    def gfx9(self) -> bool:
+        return self.target.family == "gfx9"
+
+    def __call__(self, op: str) -> str:
+        return op if self.gfx9 else GFX12_SPELLINGS.get(op, op)
+
+    @property
+    def vcc(self) -> Register:
+        return Register("vcc" if self.gfx9 else "vcc_lo")
+
+    @property
+    def exec(self) -> Register:
+        return Register("exec" if self.gfx9 else "exec_lo")
+
+    @property
+    def no_soffset(self) -> Operand:
+        return 0 if self.gfx9 else NULL
+
+
+GFX12_SPELLINGS = {
+    "v_add_u32": "v_add_nc_u32",
+    "v_sub_u32": "v_sub_nc_u32",
+    "s_add_u32": "s_add_co_u32",
+    "s_sub_u32": "s_sub_co_u32",
+    "s_addc_u32": "s_add_co_ci_u32",
+    "s_load_dwordx4": "s_load_b128",
+    "v_cvt_pkrtz_f16_f32": "v_cvt_pk_rtz_f16_f32",
+}
+
+
+def counter_of(instruction: Instruction, target: Target) -> str | None:
+    """The counter that tells when a memory instruction has finished."""
+    kind = instruction.kind
+    if kind not in MEMORY:
+        return None
+    if target.family == "gfx9":
+        return "vm" if kind == "vmem" else "lgkm"
+    if kind == "vmem":
+        return "async" if instruction.loads_to_lds else "load" if instruction.result else "store"
+    return {"smem": "km", "lds": "ds", "tensor": "tensor"}[kind]
+
+
+def wait_instructions(counts: dict[str, int], target: Target) -> list[Instruction]:
+    """Wait until each counter has at most so many operations pending."""
+    counts = dict(sorted(counts.items(), reverse=True))
+    if target.family == "gfx12":
+        return [Instruction(f"s_wait_{name}cnt", (count,)) for name, count in counts.items()]
+    return [Instruction("s_waitcnt", (), " ".join(f"{name}cnt({n})" for name, n in counts.items()))] * bool(
+        counts
+    )
+
+
+def waited_for(instruction: Instruction) -> dict[str, int]:
+    """The counts that a wait instruction names; nothing for any other."""
+    if instruction.op == "s_waitcnt":
+        return {name: int(count) for name, count in re.findall(r"(\w+)cnt\((\d+)\)", instruction.modifiers)}
+    if instruction.op.startswith("s_wait_") and isinstance(count := instruction.operands[0], int):
+        return {instruction.op.removeprefix("s_wait_").removesuffix("cnt"): count}
+    return {}

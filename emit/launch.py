@@ -1,0 +1,123 @@
+"""launch.json: one launch of a kernel, and the limits that every launch must keep."""
+
+from __future__ import annotations
+
+from math import lcm
+from typing import Any
+
+from ldsproof.emit.meaning import Kernel
+from ldsproof.errors import InputError
+from ldsproof.model import arguments
+from ldsproof.model.expr import Index
+from ldsproof.model.gemm import Gemm, Stream
+from ldsproof.model.memory import Digit
+
+ALIGNMENT_BYTES = (
+    4  # of each input's address and strides; below it, what a dword load does depends on the driver
+)
+_CHOSEN_ALIGNMENT_BYTES = 16
+_MAX_GIVEN_BYTES = (
+    1 << 26
+)  # a stride from the input is kept for a launch only while the tensor stays this small
+_ROLES = {"MXSA": "scaleA", "MXSB": "scaleB", "Metadata": "metadata"}
+
+
+def _k_multiple(gemm: Gemm) -> int:
+    return lcm(*(stream.span for stream in gemm.streams.values()))
+
+
+def _tiling(digits: tuple[Digit, ...], extent: int, granule: int, stride: int) -> list[list[int]]:
+    return [[d.size or -(-extent // granule), d.step * (stride if d.strided else 1)] for d in digits]
+
+
+def _input(
+    stream: Stream, size: tuple[int, int, int], batch: int, values: dict[Index, int]
+) -> dict[str, Any]:
+    memory, name = stream.memory, stream.tensor.name
+    shape = size[stream.axis], size[2] // stream.span
+    padded = [-(-extent // granule) * granule for extent, granule in zip(shape, memory.granules, strict=True)]
+    lines, line = (formula.lo for formula in memory.split(*padded))
+    step = next(digit.step for digit in (*memory.row_digits, *memory.k_digits) if digit.strided)
+    unit = lcm(8 * _CHOSEN_ALIGNMENT_BYTES, memory.dtype.bits * step) // (memory.dtype.bits * step)
+    stride, given = -(-line // (step * unit)) * unit, memory.given_stride or 0
+    aligned = given * step * memory.dtype.bits % (8 * ALIGNMENT_BYTES) == 0
+    if aligned and given * step >= line and memory.dtype.bytes_of(given * lines) <= _MAX_GIVEN_BYTES:
+        stride = given
+    values |= {memory.stride: stride, arguments.batch_stride(name): lines * stride}
+    digits = memory.row_digits, memory.k_digits
+    tiling = [_tiling(*each, stride) for each in zip(digits, shape, memory.granules, strict=True)]
+    tensor = _tensor(_ROLES.get(name, name), memory.dtype.name, shape, tiling, batch, lines * stride)
+    return tensor | ({"sparse": True} if name in "AB" and stream.span > 1 else {})
+
+
+def _tensor(
+    role: str,
+    dtype: str,
+    shape: tuple[int, int],
+    tiling: list[list[list[int]]],
+    batch: int,
+    batch_stride: int,
+) -> dict[str, Any]:
+    extents = [batch] * (batch > 1) + list(shape)
+    tiling = [[[batch, batch_stride]]] * (batch > 1) + tiling
+    plain = all(len(digits) == 1 for digits in tiling)
+    placement = {"strides": [digits[0][1] for digits in tiling]} if plain else {"tiling": tiling}
+    return {"role": role, "dtype": dtype, "shape": extents, **placement}
+
+
+def _output(
+    gemm: Gemm, name: str, size: tuple[int, int, int], batch: int, values: dict[Index, int]
+) -> dict[str, Any]:
+    """Neighbouring lanes hold neighbouring rows of src1, so that is the axis to make contiguous."""
+    m, n, _ = size
+    strides = (1, m) if gemm.product.swapped else (n, 1)
+    values.update(zip(arguments.output_strides(name, gemm.product, gemm.output), strides, strict=True))
+    values[arguments.batch_stride(name)] = m * n
+    return _tensor(name, gemm.output.name, (m, n), [[[m, strides[0]]], [[n, strides[1]]]], batch, m * n)
+
+
+def _limits(gemm: Gemm) -> dict[str, Any]:
+    return {
+        "k_multiple": _k_multiple(gemm),
+        "input_alignment_bytes": ALIGNMENT_BYTES,
+        "address_bits": arguments.ADDRESS_BITS,
+        "ranges": {
+            a.variable.name: [a.variable.lo, a.variable.hi] for a in gemm.arguments if a.dtype == "u32"
+        },
+        "grid": [gemm.group(axis).hi + 1 for axis in range(3)],
+        "tile": [*gemm.product.extent, gemm.product.depth],
+    }
+
+
+def launch_document(
+    kernel: Kernel, size: tuple[int, int, int], batch: int = 1, alpha: float = 1.0, beta: float = 0.0
+) -> dict[str, Any]:
+    gemm = kernel.gemm
+    if min(*size, batch) < 1:
+        raise InputError("M, N, K and the batch must be at least 1", "--size")
+    if size[2] % _k_multiple(gemm):
+        raise InputError(f"K is {size[2]}, but this kernel needs a multiple of {_k_multiple(gemm)}", "--size")
+    values = dict(zip(map(arguments.size, "MNK"), size, strict=True))
+    described = {name: _input(stream, size, batch, values) for name, stream in gemm.streams.items()}
+    described |= {name: _output(gemm, name, size, batch, values) for name in "CD"}
+    kind = gemm.product.instruction.accumulator.name
+    for name, value in (("alpha", alpha), ("beta", beta)):
+        if kind == "i32" and not float(value).is_integer():
+            raise InputError(f"is {value}, but this kernel sums integers", f"--{name}")
+        described[name] = {"role": name, "dtype": kind, "value": int(value) if kind == "i32" else value}
+    if batch == 1:
+        values |= {arguments.batch_stride(name): 0 for name in (*gemm.streams, "C", "D")}
+    grid = [-(-size[axis] // gemm.product.extent[axis]) for axis in (0, 1)] + [batch]
+    for v, count in (*values.items(), *((gemm.group(axis), grid[axis] - 1) for axis in range(3))):
+        if count > v.hi:
+            raise InputError(f"{v.name} would be {count}, but this kernel takes at most {v.hi}", "--size")
+    described |= {v.name: {"dtype": "u32", "value": value} for v, value in values.items()}
+    return {
+        "kernel": kernel.name,
+        "target": gemm.layout.target.name,
+        "grid": grid,
+        "block": [gemm.layout.threads.count, 1, 1],
+        "lds_bytes": gemm.lds_bytes,
+        "args": [{"name": a.variable.name, **described[a.variable.name]} for a in gemm.arguments],
+        "limits": _limits(gemm),
+    }

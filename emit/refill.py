@@ -1,0 +1,131 @@
+"""The write side of one tensor: from global memory into the LDS buffer that has just become free."""
+
+from __future__ import annotations
+
+from ldsproof.emit import packing
+from ldsproof.emit.addresses import Address, Counters, LdsAddresses, counter_values
+from ldsproof.emit.context import Context, Plan
+from ldsproof.emit.isa import M0, Register
+from ldsproof.emit.meaning import Fills, Loads
+from ldsproof.errors import Unsupported
+from ldsproof.model.descriptors import Descriptor
+from ldsproof.model.expr import ZERO, Index
+from ldsproof.model.gemm import Stream
+
+MAX_LOAD_BYTES = 16
+_LDS_WORD = 1  # of a TDM descriptor
+
+
+class Refill:
+    """`now` is the iteration that tiles are counted from: 0 ahead of the loop."""
+
+    def __init__(self, context: Context, plan: Plan, stream: Stream, number: int) -> None:
+        self._context, self._plan, self._stream, self._number = context, plan, stream, number
+        self._write, self._name = stream.tensor.writes[number], stream.tensor.name
+        if self._write.instruction.path == "async" or self._write.source is None:
+            raise Unsupported(f"{self._name}: {self._write.instruction.name} is not emitted")
+        self._source = self._write.source
+        self.addresses = LdsAddresses(context, stream, self._write, "write_address")
+        self._instances = sorted(self.addresses.of)
+        self._staged: dict[Index, tuple[Counters, Register]] = {}
+        if self._write.instruction.path == "store":
+            for counters in self._instances:
+                if (source := self._bound(self._source, counters)) not in self._staged:
+                    self._staged[source] = (
+                        counters,
+                        context.builder.new("V", -(-self._write.fetch_bytes // 4)),
+                    )
+
+    def set_up(self) -> None:
+        iteration = self._context.gemm.iteration
+        if self._write.box:
+            uses = [self._copy(counters, iteration) for counters in self._instances]
+        else:
+            uses = [self._stream.descriptor(iteration)]
+        with self._context.builder.noting(f"{self._name}.descriptor"):
+            self._descriptor = self._context.descriptor_registers(uses)
+
+    def _bound(self, formula: Index, counters: Counters) -> Index:
+        return self._stream.bound(formula, counter_values(self._write, counters))
+
+    def _copy(self, counters: Counters, tile: Index) -> Descriptor:
+        return self._stream.copy(self._write, counter_values(self._write, counters), tile, ZERO)
+
+    def _load(self, descriptor: Descriptor) -> Register:
+        with self._context.builder.noting(f"{self._name}.descriptor"):
+            return self._descriptor.load(descriptor)
+
+    def _offset(self, formula: Index) -> Register:
+        lowering = self._context.lowering
+        return lowering.vector(formula) if self._plan.keep_offsets else lowering.fleeting(formula)
+
+    def stage(self, now: Index, tile: int) -> None:
+        """Through registers: start the loads that the next `fill` will store."""
+        context, builder = self._context, self._context.builder
+        for source, (counters, register) in self._staged.items():
+            descriptor = self._load(self._stream.descriptor(now + tile))
+            with builder.noting(f"{self._name}.global_offset"):
+                for start in range(0, self._write.fetch_bytes, MAX_LOAD_BYTES):
+                    width = min(self._write.fetch_bytes - start, MAX_LOAD_BYTES)
+                    offset, immediate = context.split_immediate(source + start)
+                    op, into = (
+                        builder.target.buffer_access("load", width),
+                        register.part(start // 4, -(-width // 4)),
+                    )
+                    meaning = Loads(self._name, self._number, counters, tile, start)
+                    context.buffer_access(op, into, self._offset(offset), descriptor, immediate, meaning)
+
+    def fill(self, now: Index, tile: int) -> None:
+        issue = {"direct": self._direct, "tensor": self._tensor, "store": self._store}[
+            self._write.instruction.path
+        ]
+        for counters in self._instances:
+            issue(self.addresses.of[counters], Fills(self._name, self._number, counters, tile), now + tile)
+        self.stage(now, tile + 1)
+
+    def _point(self, register: Register, address: Address, less: int = 0) -> None:
+        builder = self._context.builder
+        with builder.noting(f"{self._name}.write_address"):
+            if address.offset == less:
+                builder.move(address.register, register)
+            else:
+                builder.salu("s_add_u32", address.register, address.offset - less, into=register)
+
+    def _direct(self, address: Address, meaning: Fills, tile: Index) -> None:
+        context, descriptor = self._context, self._load(self._stream.descriptor(tile))
+        source = self._bound(self._source, meaning.counters)
+        offset, immediate = context.split_immediate(source, at_most=address.first.lo + address.offset)
+        self._point(M0, address, less=immediate)  # the immediate moves the LDS address too
+        with context.builder.noting(f"{self._name}.global_offset"):
+            vaddr = self._offset(offset)
+            with context.only_where(self._bound(self._write.active, meaning.counters)):
+                context.buffer_access(
+                    self._write.instruction.name, None, vaddr, descriptor, immediate, meaning
+                )
+
+    def _tensor(self, address: Address, meaning: Fills, tile: Index) -> None:
+        descriptor = self._load(self._copy(meaning.counters, tile))
+        self._point(descriptor.part(_LDS_WORD), address)
+        with self._context.builder.noting(f"{self._name}.descriptor"):
+            groups = descriptor.part(0, 4), descriptor.part(4, 8)
+            self._context.builder.add(self._write.instruction.name, *groups, meaning=meaning)
+
+    def _store(self, address: Address, meaning: Fills, _: Index) -> None:
+        builder, loaded, kept = self._context.builder, self._stream.memory.dtype, self._stream.tensor.dtype
+        staged = self._staged[self._bound(self._source, meaning.counters)][1]
+        wanted = [
+            packing.bytes_of(staged, byte, 1)[0]
+            for byte in self._stream.stored_bytes(self._write, meaning.counters)
+        ]
+        with builder.noting(f"{self._name}.pack"):
+            data = packing.convert(
+                builder, packing.gather(builder, wanted), len(self._write.item.values), loaded, kept
+            )
+        with (
+            builder.noting(f"{self._name}.write_address"),
+            self._context.only_where(self._bound(self._write.active, meaning.counters)),
+        ):
+            modifiers = f"offset:{address.offset}" * bool(address.offset)
+            builder.add(
+                self._write.instruction.name, address.register, data, modifiers=modifiers, meaning=meaning
+            )
