@@ -11,7 +11,7 @@ from ldsproof.model.classic.tiling import Axis, Split
 from ldsproof.model.dtypes import DType
 from ldsproof.model.memory import Memory, interleaved_scales, plain_memory, stride_variable
 from ldsproof.model.product import Threads
-from ldsproof.model.targets import Target
+from ldsproof.model.targets import TARGETS, Target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +52,7 @@ class Loading:
 @dataclass(frozen=True, kw_only=True)
 class TensorPlan:
     name: str
-    target: Target
+    target_name: str
     threads: Threads
     image: Image
     stored: DType  # in global memory
@@ -63,6 +63,10 @@ class TensorPlan:
     permutation: Permutation  # of the lines of memory
     rotation: Rotation | None
     swap_bytes: int  # if the immediates change buffer: by how much
+
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.target_name]
 
     @property
     def memory_shape(self) -> tuple[int, int]:

@@ -146,7 +146,7 @@ def _plan(keys: Keys, tiling: Tiling, tensor: str, swap_bytes: int) -> TensorPla
     stride_key = {"A": "StrideA0I", "B": "StrideB1J"}.get(tensor, "Strides" + tensor)
     return TensorPlan(
         name=tensor,
-        target=keys.target,
+        target_name=keys.target.name,
         threads=tiling.threads,
         image=_image(keys, tensor, loading),
         stored=keys.stored_type(tensor),

@@ -1,9 +1,18 @@
-"""Small configurations, and the addresses and verdicts of their layouts."""
+"""The layouts of configurations, with their addresses and verdicts."""
 
+from ldsproof import inputs
 from ldsproof.model.evaluate import Grid
 from ldsproof.prove import Options, prove_layout
 
 ANY_WAYS = Options(max_ways=None, engine="enumerate")
+
+
+def spec_of(configuration, upstream=False):
+    return inputs.problem_from_mapping(configuration, inputs.Options(upstream=upstream)).spec
+
+
+def layout_of(configuration, upstream=False):
+    return spec_of(configuration, upstream).build()
 
 
 def judge(layout):

@@ -5,11 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from ldsproof.inputs import Options as ReadOptions
-from ldsproof.inputs import problem_from_mapping
 from ldsproof.model.evaluate import Grid
 from ldsproof.prove import Status
-from tests.classic.support import addresses, judge
+from tests.classic.support import addresses, judge, layout_of
 from tests.support import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -18,13 +16,9 @@ CASES = json.loads(VECTORS.read_text())["cases"] if VECTORS.exists() else []
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 
 
-def layout_of(case, upstream):
-    return problem_from_mapping(case["solution"], ReadOptions(upstream=upstream)).spec.build()
-
-
 @each_case
 def test_upstream_addresses_equal_the_reference(case):
-    layout = layout_of(case, upstream=True)
+    layout = layout_of(case["solution"], upstream=True)
     layout = layout.tail if case["tail_loop"] else layout
     grid = Grid((layout.threads.wave, layout.threads.lane))
     assert set(layout.by_name) == set(case["tensors"])
@@ -42,13 +36,13 @@ def test_upstream_addresses_equal_the_reference(case):
 
 @each_case
 def test_only_the_suspect_cases_are_refuted(case):
-    report = judge(layout_of(case, upstream=True))
+    report = judge(layout_of(case["solution"], upstream=True))
     assert report.status is (Status.REFUTED if case["suspect"] else Status.PROVED), report.failures
 
 
 @each_case
 def test_corrected_formulas_prove_and_differ_only_where_upstream_is_wrong(case):
-    layout = layout_of(case, upstream=False)
+    layout = layout_of(case["solution"], upstream=False)
     assert judge(layout).failures == []
     if case["suspect"]:
         assert any(f"({case['suspect']})" in note for note in layout.notes)
