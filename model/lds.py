@@ -40,6 +40,14 @@ class Transpose:
     source_lane: Callable[[Any, Any], Any]
     evidence: Evidence = documented("rocjitsu")  # noqa: RUF009 (immutable)
 
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        """By name, since a lambda cannot be sent to a worker."""
+        return _transpose, (next(name for name, known in _TRANSPOSES.items() if known == self),)
+
+
+def _transpose(name: str) -> Transpose:
+    return _TRANSPOSES[name]
+
 
 _TRANSPOSES = {
     "ds_read_b64_tr_b16": Transpose(16, lambda d, j: d // 16 * 16 + 4 * j + d // 4 % 4),
