@@ -46,9 +46,7 @@ class Issued:
 
     def by_thread(self, formula: Index) -> list[list[int | None]]:
         """None for an idle thread."""
-        rows: list[list[int | None]]
-        rows = np.where(self.table(self.access.active), self.table(formula), np.array(None)).tolist()
-        return rows
+        return list(np.where(self.table(self.access.active), self.table(formula), np.array(None)).tolist())
 
 
 def dense_stride(layout: Layout, tensor: Tensor) -> int:

@@ -68,7 +68,7 @@ def _plain(value: Any) -> object:
         return value
     if isinstance(value, tuple | list):
         return [_plain(item) for item in value]
-    if is_dataclass(value):
+    if is_dataclass(value) and "__reduce__" not in vars(type(value)):
         return type(value).__qualname__, [_plain(getattr(value, field.name)) for field in fields(value)]
     return hashlib.sha256(value if isinstance(value, bytes) else pickle.dumps(value)).digest()
 

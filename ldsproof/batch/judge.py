@@ -112,9 +112,8 @@ class Verdict:
 
     @property
     def failures(self) -> list[str]:
-        """Why it is not proved; what is wrong comes before what is only slow."""
-        ordered = sorted(self.report.failures, key=lambda r: (r.status is not Status.REFUTED, r.slow))
-        return [self.reason] if self.reason else [failure_text(result) for result in ordered]
+        """Why it is not proved."""
+        return [self.reason] if self.reason else failure_texts(self.report)
 
     def to_json(self) -> Json:
         return {
@@ -131,7 +130,13 @@ class Verdict:
         }
 
 
-def failure_text(result: Result) -> str:
+def failure_texts(report: Report) -> list[str]:
+    """What is wrong comes before what is only slow."""
+    ordered = sorted(report.failures, key=lambda result: (result.status is not Status.REFUTED, result.slow))
+    return [_failure_text(result) for result in ordered]
+
+
+def _failure_text(result: Result) -> str:
     if result.counterexample:
         return f"{result.kind}: {result.counterexample.message}"
     parts = (result.kind, result.tensor, f"{result.status} whether {result.name}", result.note)
@@ -198,7 +203,7 @@ def sound_outcomes(items: Iterable[Finished | InputError], on_error: OnError | N
     """Bad input goes to `on_error`, or is raised; but a benchmark's fork that is at fault is only invalid."""
     for item in items:
         if isinstance(item, Finished) and "cause" in item.outcome:
-            error = InputError(item.outcome["cause"], item.outcome["key"])
+            error = InputError(**item.outcome)
             invalid = replace(item, outcome={"status": "invalid", "reason": str(error)})
             item = invalid if item.details.get("origin") == "benchmark" else error.within(item.id)
         if isinstance(item, Finished):

@@ -65,11 +65,12 @@ class Source:
     load: Callable[[], bytes]
     reader: Reader
     size: int = 1  # its weight in the progress bar
+    is_cached: bool = True  # False if an outcome may depend on more than the file and the reader
 
 
 @dataclass(frozen=True)
 class Finished:
-    """`outcome` is what the job returned, or has a `status` and `reason`, or else a `cause` and `key`."""
+    """`outcome` is what the job returned, or a `status` and `reason`, or the fields of an InputError."""
 
     id: str
     file: str
@@ -115,7 +116,7 @@ def _work(job: Job) -> bytes:
     try:
         return pack(job.run())
     except InputError as error:
-        return pack({"cause": error.cause, "key": error.key})
+        return pack({"cause": error.cause, "key": error.key, "file": error.file})
     except Unsupported as error:
         return pack({"status": "unsupported", "reason": str(error)})
 
@@ -158,7 +159,8 @@ class _Run:
             file.settle(error=error)
             return file
         file.key = digest((source.reader, source.file, data))
-        if (packed := self._cache.get(file.key)) and not self._missing(file, listing := unpack(packed)):
+        packed = source.is_cached and self._cache.get(file.key)
+        if packed and not self._missing(file, listing := unpack(packed)):
             file.listing = listing
         else:
             self._pool.submit(Call(file, partial(_read, source.reader, data, source.file), is_reading=True))
@@ -188,7 +190,7 @@ class _Run:
     def _missing(self, file: _File, listing: Json) -> list[str]:
         """Fetch the outcomes that are known, and give the keys of the others."""
         keys = [k for n, k in enumerate(listing["jobs"]) if isinstance(k, str) and self._is_ours(file, n)]
-        for key in keys:
+        for key in keys if file.source.is_cached else ():
             if key not in file.outcomes and (packed := self._lost.get(key) or self._cache.get(key)):
                 file.outcomes[key] = packed
         return [key for key in keys if key not in file.outcomes]

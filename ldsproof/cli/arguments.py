@@ -41,10 +41,14 @@ def add_inputs(parser: argparse.ArgumentParser, many: bool = False) -> None:
     """`args.inputs`, a list of paths, and how to read them."""
     kinds = "a configuration, or a logic, benchmark or layout file" + ", or a folder of them" * many
     parser.add_argument("inputs", metavar="INPUT", nargs="+" if many else 1, help=kinds)
+    parser.add_argument("--solution", metavar="N", type=int, help="only this solution or fork of a file")
+    add_reading_options(parser)
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target", metavar="GFX", help="gfx942, gfx950 or gfx1250, where an input has no ISA"
     )
-    parser.add_argument("--solution", metavar="N", type=int, help="only this solution or fork of a file")
     parser.add_argument(
         "--upstream",
         action=argparse.BooleanOptionalAction,
@@ -68,19 +72,19 @@ def single_problem(args: argparse.Namespace) -> Problem:
     return found[0]
 
 
-def add_max_ways(parser: argparse.ArgumentParser) -> None:
+def add_max_ways(parser: argparse.ArgumentParser, default: object = 1) -> None:
     parser.add_argument(
         "--max-ways",
         metavar="N",
         type=ways,
-        default=1,
-        help="bank conflicts allowed (default: 1, none); `any` also allows slow alignment",
+        default=default,
+        help=f"bank conflicts allowed (default: {1 if default == 1 else 'any'}); `any` allows misalignment",
     )
 
 
-def add_proof_options(parser: argparse.ArgumentParser, kernel: bool = False) -> None:
+def add_proof_options(parser: argparse.ArgumentParser, kernel: bool = False, max_ways: object = 1) -> None:
     """With `kernel`, the user may choose whether the emitted kernel is proved too."""
-    add_max_ways(parser)
+    add_max_ways(parser, max_ways)
     parser.add_argument(
         "--engine",
         choices=("both", "z3", "enumerate"),
@@ -115,8 +119,11 @@ def add_schedule_options(parser: argparse.ArgumentParser) -> None:
         type=positive,
         help="give up on a layout after this long: it is unknown",
     )
-    parser.add_argument("--shard", metavar="I/N", type=_shard, default=(1, 1), help="do part I of N parts")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="work on this Dask distributed cluster")
+
+
+def add_shard(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--shard", metavar="I/N", type=_shard, default=(1, 1), help="do part I of N parts")
 
 
 def schedule(args: argparse.Namespace) -> Schedule:
@@ -126,6 +133,5 @@ def schedule(args: argparse.Namespace) -> Schedule:
         jobs=args.jobs or usable_cores(),
         cache=None if args.no_cache else default_cache_folder(),
         timeout_seconds=args.timeout,
-        shard=args.shard,
         scheduler=args.scheduler,
     )

@@ -87,6 +87,7 @@ def judge_access(
         "phase": found.phase,
         "bank": found.bank,
         "lanes": list(found.lanes),
+        **found.geometry(instruction, gpu.wave_size),
         "addresses": np.where(active, addresses[found.access], np.array(None)).tolist(),
         "notes": notes,
     }
@@ -108,7 +109,7 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
     if found["ways"] > 1:
         from ldsproof.report.text import phase_picture
 
-        yield from (phase_picture(found).rstrip(), "")
+        yield from (*phase_picture(found).splitlines(), "")
     yield from (f"note: {note}" for note in found["notes"])
     if found["forbidden"]:
         yield "wrong: the hardware does not allow this instruction at such an address"

@@ -35,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_inputs(parser, many=True)
     arguments.add_proof_options(parser, kernel=True)
     arguments.add_schedule_options(parser)
+    arguments.add_shard(parser)
     parser.add_argument(
         "--all", action="store_true", help=f"list every layout, not {_ROWS_SHOWN} of each kind"
     )
@@ -46,7 +47,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.dump_smt and args.engine == "enumerate":
         raise InputError("there are no queries to save with --engine enumerate", "--dump-smt")
     settings = replace(arguments.proof_settings(args), keep_queries=bool(args.dump_smt))
-    options, schedule = arguments.input_options(args), arguments.schedule(args)
+    options, schedule = arguments.input_options(args), replace(arguments.schedule(args), shard=args.shard)
     summary, errors = Summary(None if args.all else _ROWS_SHOWN), list[InputError]()
     # The results wait on disk: a library has too many for memory, and stdout gets all or nothing.
     with tempfile.TemporaryFile("w+") as results:

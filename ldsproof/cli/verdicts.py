@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from ldsproof.batch import Verdict
 from ldsproof.cli.output import table
@@ -55,7 +57,7 @@ def _obligation_row(result: Result) -> tuple[str, ...]:
     return str(result.status), result.kind, result.tensor or "", claim
 
 
-def _wrapped(label: str, text: str) -> Iterator[str]:
+def wrapped(label: str, text: str) -> Iterator[str]:
     if text:
         yield from textwrap.wrap(f"{label}: {text}", _WIDTH, subsequent_indent="  ", break_long_words=False)
 
@@ -65,7 +67,7 @@ def _pictures(verdict: Verdict) -> Iterator[str]:
     if conflicts:
         from ldsproof.report.text import phase_picture
 
-        yield from ("", phase_picture(conflicts[0].to_json()).rstrip())
+        yield from ("", *phase_picture(conflicts[0].to_json()).splitlines())
         yield f"`{_solve_command(verdict)}` looks for a layout without conflicts; `--max-ways` allows them."
 
 
@@ -100,19 +102,26 @@ def describe(verdict: Verdict) -> Iterator[str]:
     yield from table([(*row[:-1], row[-1] + f" [{n} times]" * (n > 1)) for row, n in rows.items()])
     yield from [""] * bool(rows)
     engines = Counter(result.decided_by for result in report.results if result.decided_by)
-    yield from _wrapped("decided by", ", ".join(f"{engine} ({n})" for engine, n in engines.most_common()))
+    yield from wrapped("decided by", ", ".join(f"{engine} ({n})" for engine, n in engines.most_common()))
     limits = ", ".join(f"{tensor} up to {limit:,}" for tensor, limit in report.stride_limits.items())
-    yield from _wrapped("strides, in elements", limits)
+    yield from wrapped("strides, in elements", limits)
     segments = ", ".join(f"{tensor} {count}" for tensor, count in report.segment_conflicts.items())
-    yield from _wrapped("reads that may meet in an LDS segment", segments)
+    yield from wrapped("reads that may meet in an LDS segment", segments)
     derived = (f"{key}={str(value).replace(' ', '')}" for key, value in verdict.derived.items())
-    yield from _wrapped("derived", ", ".join(derived))
+    yield from wrapped("derived", ", ".join(derived))
     allowed = [
         f"{r.tensor or r.kind}: {r.note}" for r in report.results if r.status is Status.PROVED and r.note
     ]
     for note in dict.fromkeys((*verdict.notes, *allowed)):
-        yield from _wrapped("note", note)
+        yield from wrapped("note", note)
     yield headline(verdict)
+
+
+def _long_common_folder(names: list[str]) -> str:
+    """With its final separator; nothing unless leaving it out of the rows makes a difference."""
+    parts = zip(*(name.split(os.sep)[:-1] for name in names), strict=False)
+    folder = "".join(same[0] + os.sep for same in takewhile(lambda same: len(set(same)) == 1, parts))
+    return folder if max(map(len, names), default=0) > _WIDTH else ""
 
 
 @dataclass
@@ -158,15 +167,18 @@ class Summary:
         if self.first and total == 1:
             yield from describe(self.first)
             return
+        shown = {kind: [row for _, row in self._ranked(kind)] for kind in _HEADINGS}
+        folder = _long_common_folder([name for rows in shown.values() for _, name, _ in rows])
+        yield from [f"in {folder}", ""] * bool(folder)
         for kind, heading in _HEADINGS.items():
-            if rows := [row for _, row in self._ranked(kind)]:
+            if rows := [(status, name.removeprefix(folder), detail) for status, name, detail in shown[kind]]:
                 yield f"{kind} ({self.categories[kind]:,})" + f": {heading}" * bool(heading)
                 yield from table(rows, "  ")
                 if hidden := self.categories[kind] - len(rows):
                     yield f"  ... and {hidden:,} more; --all lists them"
                 yield ""
         for note, count in self._notes.most_common(self.limit):
-            yield from _wrapped(f"note ({counted(count, 'layout')})", note)
+            yield from wrapped(f"note ({counted(count, 'layout')})", note)
         if self.with_conflicts:
             yield "`ldsproof solve FILE [--solution N]` looks for a layout without conflicts."
         statuses = (

@@ -1,0 +1,105 @@
+"""From a problem to a kernel that has been proved: its files, and a run of it on the emulator."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ldsproof import __version__, llvm
+from ldsproof.batch.judge import ProofSettings, Verdict, refusal
+from ldsproof.emit import Kernel, launch_document
+from ldsproof.errors import InputError
+from ldsproof.files import write_folder
+from ldsproof.inputs import Declined, Problem
+from ldsproof.model.layout import Layout
+from ldsproof.prove import Status
+
+if TYPE_CHECKING:
+    from ldsproof.audit import Audit
+
+CODE_OBJECT, HOST_PROGRAM = "kernel.hsaco", "host.cpp"
+
+
+@dataclass(frozen=True)
+class Gemm:
+    """One launch: D = alpha * A * B + beta * C. Without a size, two tiles by two and four iterations."""
+
+    size: tuple[int, int, int] | None = None
+    batch: int = 1
+    alpha: float = 1.0
+    beta: float = 0.0
+
+
+@dataclass(frozen=True)
+class Build:
+    """There is a `kernel` only if everything is proved."""
+
+    problem: Problem
+    verdict: Verdict
+    layout: Layout
+    kernel: Kernel | None
+
+    def launch(self, gemm: Gemm) -> dict[str, Any]:
+        product = self.layout.product
+        assert self.kernel and product, "only a proved kernel can be launched"
+        size = gemm.size or (2 * product.extent[0], 2 * product.extent[1], 4 * product.depth)
+        try:
+            return launch_document(self.kernel, size, gemm.batch, gemm.alpha, gemm.beta)
+        except InputError as error:
+            raise error.within(self.problem.id) from None
+
+    def proof(self) -> dict[str, Any]:
+        """The verdict, and the kernel that it is about."""
+        document = {
+            "ldsproof": __version__,
+            **self.verdict.to_json(),
+            "left_out": list(self.problem.left_out),
+        }
+        if self.kernel:
+            checksum = hashlib.sha256(self.kernel.text.encode()).hexdigest()
+            document |= {"kernel": self.kernel.name, "sha256": checksum, "counts": asdict(self.kernel.counts)}
+        return document
+
+
+def build(problem: Problem, settings: ProofSettings | None = None) -> Build:
+    """Prove the layout, emit its kernel, and prove that."""
+    job = replace(settings or ProofSettings(), kernel=True).job(problem)
+    if isinstance(job, Declined):
+        raise refusal(problem, job)
+    try:
+        proof = job.prove()
+    except InputError as error:
+        raise error.within(problem.id) from None
+    kernel = proof.kernel if proof.report.status is Status.PROVED else None
+    return Build(problem, Verdict.of(problem, proof.report), proof.layout, kernel)
+
+
+def write_build(built: Build, folder: Path | str, gemm: Gemm, host: bool = False) -> list[str]:
+    """Write a proved kernel's files and give their names. Without an LLVM there is no code object."""
+    launch = built.launch(gemm)
+    assert built.kernel
+    files: dict[str, str | bytes] = {"kernel.s": built.kernel.text}
+    with suppress(llvm.ToolchainMissing):
+        files[CODE_OBJECT] = llvm.assemble(built.kernel.text, built.layout.target.name)
+    if host:
+        from ldsproof.audit import parse_launch
+        from ldsproof.host import host_program
+
+        files[HOST_PROGRAM] = host_program(parse_launch(launch, built.problem.id))
+    for name, document in (("launch.json", launch), ("proof.json", built.proof())):
+        files[name] = json.dumps(document, indent=2) + "\n"
+    write_folder(folder, files, stale=(CODE_OBJECT,))
+    return list(files)
+
+
+def run_build(built: Build, gemm: Gemm) -> Audit:
+    """Run a proved kernel on the emulator, and compare with NumPy."""
+    from ldsproof.audit import audit, parse_launch
+
+    launch = parse_launch(built.launch(gemm), built.problem.id)
+    assert built.kernel
+    return audit(built.kernel.text, launch)

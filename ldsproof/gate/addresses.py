@@ -1,0 +1,152 @@
+"""What the addresses of a tensor are, as numbers: their fingerprint, a packed form, and how two differ.
+
+Nothing here sees how a formula is spelt. The order of the instructions does not count either, so
+renaming or reordering counters is no change. A write also has the element that it carries: a direct
+load swizzles its global address and never its LDS address.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ldsproof.model.evaluate import Array
+from ldsproof.model.layout import Access, Layout, Tensor, Write
+from ldsproof.model.placement import address, footprint_bytes
+from ldsproof.offsets import Issued, at_stride
+
+IDLE = np.iinfo(np.int32).min
+_WORD = "<i4"
+_MAX_UNPACKED_BYTES = 1 << 28
+
+# By instruction, an array [instance, field, thread]. The fields are the address and, for a write, row and k.
+Tables = Mapping[str, Array]
+
+
+def _label(access: Access) -> str:
+    box = access.box if isinstance(access, Write) else None
+    shape = f" of {box.lines} x {box.line_bytes} bytes" if box else ""
+    pad = f", padded by {box.pad_bytes} every {box.pad_interval}" if box and box.pad_bytes else ""
+    return access.instruction.name + shape + pad
+
+
+def _table(access: Access, layout: Layout, tensor: Tensor) -> Array:
+    issued = Issued(access, layout.threads)
+    formulas = [at_stride(address(access, layout.threads), layout, tensor)]
+    formulas += [access.row, access.k] if isinstance(access, Write) else []
+    values = np.stack([issued.table(formula) for formula in formulas], axis=1)
+    return np.where(issued.table(access.active)[:, None], values, IDLE)
+
+
+def gather(labelled: Iterable[tuple[str, Array]]) -> Tables:
+    groups = defaultdict(list)
+    for label, table in labelled:
+        groups[label].append(table)
+    return {label: np.concatenate(groups[label]).astype(_WORD) for label in sorted(groups)}
+
+
+def tensor_tables(layout: Layout, tensor: Tensor) -> Tables:
+    accesses = (*tensor.reads, *tensor.writes)
+    return gather((_label(access), _table(access, layout, tensor)) for access in accesses)
+
+
+def bytes_used(layout: Layout) -> int:
+    """One past the highest LDS byte that is touched."""
+    accesses = ((tensor, access) for tensor in layout.tensors for access in (*tensor.reads, *tensor.writes))
+    ends = (
+        int(_table(a, layout, tensor)[:, 0].max(initial=0)) + footprint_bytes(a) for tensor, a in accesses
+    )
+    return max(ends) + (layout.buffers.count - 1) * layout.buffers.stride
+
+
+def fingerprint(tables: Tables) -> str:
+    hashed = hashlib.sha256()
+    for label, table in tables.items():
+        hashed.update(f"{label}{table.shape}".encode() + b"".join(sorted(row.tobytes() for row in table)))
+    return hashed.hexdigest()[:16]
+
+
+def pack_tables(tables: Tables) -> str:
+    """Differences from the previous thread and instruction are nearly all alike, and so compress well."""
+    head = json.dumps({label: table.shape for label, table in tables.items()}, separators=(",", ":"))
+    steps = (np.diff(np.diff(table, axis=2, prepend=0), axis=0, prepend=0) for table in tables.values())
+    body = b"".join(step.astype(_WORD).tobytes() for step in steps)
+    return base64.b64encode(zlib.compress(head.encode() + b"\n" + body)).decode()
+
+
+def unpack_tables(text: str) -> Tables:
+    """Raises ValueError if the text is damaged."""
+    try:
+        data = zlib.decompressobj().decompress(base64.b64decode(text), _MAX_UNPACKED_BYTES)
+        head, _, body = data.partition(b"\n")
+        words, tables = np.frombuffer(body, _WORD), {}
+        for label, shape in json.loads(head).items():
+            steps, words = np.split(words, [prod(shape)])
+            tables[label] = steps.reshape(shape).cumsum(axis=0).cumsum(axis=2).astype(_WORD)
+    except (zlib.error, TypeError, AttributeError) as error:
+        raise ValueError(error) from None
+    return tables
+
+
+@dataclass(frozen=True)
+class Difference:
+    message: str
+    values: Mapping[str, Any]
+
+
+def _absent(table: Array, other: Array) -> list[int]:
+    """The instances of `table` that `other` does not have."""
+    left = Counter(row.tobytes() for row in other)
+    absent = []
+    for number, row in enumerate(table):
+        left[row.tobytes()] -= 1
+        absent += [number] * (left[row.tobytes()] < 0)
+    return absent
+
+
+def _told(fields: list[int]) -> str:
+    if fields[0] == IDLE:
+        return "idle"
+    return f"byte {fields[0]}" + (f" for element (row {fields[1]}, k {fields[2]})" if fields[1:] else "")
+
+
+def _moved(label: str, old: Array, new: Array) -> Iterator[Difference]:
+    gone, come = _absent(old, new), _absent(new, old)
+    if not gone or not come:
+        return
+    # The instruction at the same place in the issue order is the natural one to compare with.
+    first = int((old != new).any(axis=(1, 2)).argmax()) if old.shape == new.shape else -1
+    before, number = (first, first) if first in come else (gone[0], come[0])
+    thread = int((old[before] != new[number]).any(axis=0).argmax())
+    was, now = old[before, :, thread].tolist(), new[number, :, thread].tolist()
+    place = {"instruction": label.split()[0], "instance": number, "thread": thread}
+    addresses = {
+        name: None if fields[0] == IDLE else fields[0] for name, fields in (("was", was), ("now", now))
+    }
+    yield Difference(
+        f"thread {thread} of {label} number {number} was {_told(was)}, and is now {_told(now)}",
+        place | addresses,
+    )
+
+
+def _census(tables: Tables) -> str:
+    counts = ", ".join(f"{len(table)} x {label}" for label, table in tables.items())
+    return f"{counts} in {max((table.shape[2] for table in tables.values()), default=0)} threads"
+
+
+def differences(old: Tables, new: Tables) -> Iterator[Difference]:
+    """For each instruction, the first instance and thread that differ; and any change in their number."""
+    for label in sorted(old.keys() & new.keys(), key=lambda label: (new[label].shape[1], label)):
+        threads = min(old[label].shape[2], new[label].shape[2])
+        yield from _moved(label, old[label][..., :threads], new[label][..., :threads])
+    if _census(old) != _census(new):
+        yield Difference(f"the instructions were {_census(old)}, and are now {_census(new)}", {})

@@ -1,0 +1,225 @@
+"""What has changed between two locks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from ldsproof.batch.runner import Json
+from ldsproof.gate.addresses import differences, unpack_tables
+from ldsproof.gate.lock import Lock
+from ldsproof.gate.record import REGISTER_COUNTS
+
+GOOD = ("proved", "passed")
+_COUNT_NAMES = {
+    "vgprs": "VGPRs",
+    "agprs": "AGPRs",
+    "sgprs": "SGPRs",
+    "address_instructions": "address instructions",
+    "setup_valu": "vector instructions of the set-up",
+    "read_setup_valu": "vector instructions of the read set-up",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str  # proof, address, conflict, lds, registers, instructions, target, added, removed or undecided
+    message: str
+    is_better: bool = False  # an improvement is told, and does not fail
+    values: Mapping[str, Any] = field(default_factory=dict)
+    line: int | None = None  # where it is known more exactly than the layout's
+
+
+@dataclass(frozen=True)
+class Compared:
+    """One layout, and all that has changed in it."""
+
+    id: str
+    file: str
+    line: int
+    changes: tuple[Change, ...]
+
+    @property
+    def failures(self) -> list[Change]:
+        return [change for change in self.changes if not change.is_better]
+
+    @property
+    def status(self) -> str:
+        kinds = {change.kind for change in self.failures}
+        return "failed" if kinds - {"undecided"} else "unknown" if kinds else "passed"
+
+    def change_document(self, change: Change) -> Json:
+        place = {"id": self.id, "file": self.file, "line": change.line or self.line}
+        return {"kind": change.kind, **place, "message": change.message, **change.values}
+
+
+def _grown(kind: str, what: str, was: int, now: int, unit: str = "") -> Iterator[Change]:
+    if was != now:
+        message = f"{what} {'rose' if now > was else 'fell'} from {was}{unit} to {now}{unit}"
+        yield Change(kind, message, now < was, {"was": was, "now": now})
+
+
+def _because(record: Json) -> str:
+    return f": {record['reason']}" if record.get("reason") else ""
+
+
+def _proof_changes(old: Json, new: Json) -> Iterator[Change]:
+    was, now = old["status"], new["status"]
+    values = {"was": was, "now": now}
+    if now == "unknown":
+        yield Change("undecided", f"was {was}, and could not be decided{_because(new)}", values=values)
+    elif now != was:
+        lost = "the proof is lost: " * (was == "proved")
+        yield Change("proof", f"{lost}was {was}, and is now {now}{_because(new)}", now in GOOD, values)
+    elif further := sorted(set(new.get("wrong", ())) - set(old.get("wrong", ()))):
+        yield Change("proof", f"now also fails on {', '.join(further)}{_because(new)}", values=values)
+
+
+def _conflict_changes(old: Json, new: Json) -> Iterator[Change]:
+    before, changes = old.get("ways", {}), list[Change]()
+    for name, ways in new["ways"].items():
+        # An instruction that takes the place of another inherits what was accepted for that one.
+        replaced = [w for n, w in before.items() if n not in new["ways"] and _side(n) == _side(name)]
+        changes += _grown(
+            "conflict", f"bank conflicts of {name}", before.get(name, max(replaced, default=1)), ways, "-way"
+        )
+    if all(change.is_better for change in changes):
+        changes += _grown(
+            "conflict", "conflict cycles", old.get("conflict_cycles", 0), new["conflict_cycles"]
+        )
+    yield from changes
+    for name in sorted(set(new["misaligned"]) - set(old.get("misaligned", ()))):
+        yield Change("conflict", f"{name} is now misaligned, which is slow")
+
+
+def _side(name: str) -> tuple[str, bool]:
+    """The tensor of a key of `ways`, and whether the instruction reads."""
+    tensor, _, instruction = name.rpartition(" ")
+    return tensor, instruction.startswith(("ds_read", "ds_load"))
+
+
+def _moved(name: str, packed: tuple[str, str], lines: Mapping[str, list[int]]) -> Iterator[Change]:
+    try:
+        found = list(differences(*map(unpack_tables, packed)))
+    except ValueError:
+        found = []
+    for difference in found:
+        values = difference.values
+        line = lines[values["instruction"]][values["instance"]] if lines and values else None
+        yield Change(
+            "address", f"{name} moved: {difference.message}", False, {"tensor": name, **values}, line
+        )
+    if not found:
+        yield Change("address", f"{name} moved, but its table in the lock is damaged and cannot say where")
+
+
+def _address_changes(old: Json, new: Json, tables: tuple[Mapping[str, str], ...]) -> Iterator[Change]:
+    before, after = old["addresses"], new["addresses"]
+    for name in {**after, **before}:
+        if name not in before or name not in after:
+            yield Change(
+                "address", f"{name} is {'new' if name in after else 'gone'}", values={"tensor": name}
+            )
+        elif before[name] != after[name]:
+            packed = tables[0].get(before[name], ""), tables[1][after[name]]
+            yield from _moved(name, packed, new.get("lines", {}))
+    if (was := old.get("buffers")) != (now := new.get("buffers")):
+        was, now = (
+            " buffers, ".join(map(str, b)) + " bytes apart" if b else "one buffer" for b in (was, now)
+        )
+        yield Change("address", f"the buffers moved: was {was}, and is now {now}")
+
+
+def _changes(old: Json, new: Json, tables: tuple[Mapping[str, str], ...]) -> Iterator[Change]:
+    yield from _proof_changes(old, new)
+    if "addresses" not in new:
+        return
+    if "addresses" not in old:
+        yield Change("added", f"now has a layout: {_summary(new)}")
+        return
+    if old.get("target") != new["target"]:
+        yield Change("target", f"the target was {old.get('target')}, and is now {new['target']}")
+    yield from _address_changes(old, new, tables)
+    yield from _conflict_changes(old, new)
+    yield from _grown("lds", "LDS", old.get("lds_bytes", 0), new["lds_bytes"], " bytes")
+    for name, was in old.get("counts", {}).items():
+        kind = "registers" if name in REGISTER_COUNTS else "instructions"
+        yield from _grown(kind, _COUNT_NAMES.get(name, name), was, new["counts"].get(name, was))
+    if old.get("counts") and not new["counts"] and new["status"] in GOOD:
+        yield Change("proof", "the proof no longer covers the kernel")
+
+
+def _summary(record: Json) -> str:
+    ways = max(record.get("ways", {}).values(), default=1)
+    conflicts = f", with {ways}-way bank conflicts" * (ways > 1)
+    return f"{record['status']}{conflicts}{_because(record)}"
+
+
+def _content(record: Json) -> Hashable:
+    sizes = record.get("lds_bytes", 0), *(record.get("buffers") or ())
+    return record["status"], record.get("target"), sizes, frozenset(record.get("addresses", {}).items())
+
+
+# Solutions may be reordered and renumbered, so equal content counts for more than an equal number.
+_LIKENESSES: tuple[Callable[[str, Json], Hashable], ...] = (
+    lambda name, record: (name, _content(record)),
+    lambda name, record: (_content(record), frozenset(record.get("counts", {}).items())),
+    lambda name, record: _content(record),
+    lambda name, record: name,
+)
+
+
+def _partners(old: Mapping[str, Json], new: Mapping[str, Json]) -> dict[str, str]:
+    """For each new solution of a file, the old one that it continues."""
+    partners: dict[str, str] = {}
+    for likeness in _LIKENESSES:
+        free, taken = defaultdict(list), set(partners.values())
+        for name in reversed(list(old)):
+            if name not in taken:
+                free[likeness(name, old[name])].append(name)
+        for name, record in new.items():
+            if name not in partners and (alike := free.get(likeness(name, record))):
+                partners[name] = alike.pop()
+    return partners
+
+
+def _common_ending(one: str, other: str) -> int:
+    pairs = zip(reversed(one.split("/")), reversed(other.split("/")), strict=False)
+    return sum(a == b for a, b in pairs)
+
+
+def earlier_paths(old: Collection[str], new: Collection[str]) -> dict[str, str]:
+    """For each file, its path in the old lock: the same, or that of a file of the same name that is gone."""
+    earlier = {path: path for path in new if path in old}
+    gone = defaultdict(list)
+    for path in sorted(set(old) - set(new)):
+        gone[PurePosixPath(path).name].append(path)
+    for path in new:
+        if path not in old and (candidates := gone[PurePosixPath(path).name]):
+            earlier[path] = max(candidates, key=lambda other: _common_ending(other, path))
+            candidates.remove(earlier[path])
+    return earlier
+
+
+def compare_file(
+    file: str, old: Mapping[str, Json], new: Mapping[str, Json], locks: tuple[Lock, Lock]
+) -> Iterator[Compared]:
+    """Every layout that the file has or had. `locks` hold the old and the new tables."""
+    partners, tables = _partners(old, new), tuple(lock.tables for lock in locks)
+    for name, record in new.items():
+        if name in partners:
+            changes = tuple(_changes(old[partners[name]], record, tables))
+        elif record["status"] == "unknown":
+            changes = (Change("undecided", f"could not be decided{_because(record)}"),)
+        else:
+            changes = (Change("added", f"a layout was added: {_summary(record)}"),)
+        yield Compared(record["id"], file, record["line"], changes)
+    if any(record["status"] == "unknown" and record["id"] == file for record in new.values()):
+        return  # the file was not read to its end
+    kept = set(partners.values())
+    for name in (name for name in old if name not in kept):
+        number = f"#{name}" * name[:1].isdigit()
+        yield Compared(file + number, file, 1, (Change("removed", "a layout was removed"),))

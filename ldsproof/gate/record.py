@@ -1,0 +1,169 @@
+"""What the gate records about one layout, or one audited kernel."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ldsproof import inputs
+from ldsproof.batch.judge import ProofJob, ProofSettings, failure_texts
+from ldsproof.batch.runner import Entry, Json
+from ldsproof.gate.addresses import IDLE, Tables, bytes_used, fingerprint, gather, pack_tables, tensor_tables
+from ldsproof.inputs import Declined
+from ldsproof.inputs.documents import parse_document
+from ldsproof.model.layout import Layout
+
+if TYPE_CHECKING:
+    from ldsproof.emulator.lds import Traffic
+
+REGISTER_COUNTS = ("vgprs", "agprs", "sgprs")
+ADDRESS_COUNTS = ("address_instructions", "setup_valu", "read_setup_valu")
+_ORIGINS = {origin: {"origin": origin} for origin in ("configuration", "logic", "benchmark", "layout")}
+
+
+def _stored(tables: Tables) -> tuple[str, str]:
+    return fingerprint(tables), pack_tables(tables)
+
+
+@lru_cache(maxsize=1 << 10)
+def _stored_tensor(alone: Layout) -> tuple[str, str]:
+    return _stored(tensor_tables(alone, alone.tensors[0]))
+
+
+def _layout_addresses(layout: Layout, suffix: str = "") -> Iterator[tuple[str, tuple[str, str]]]:
+    for tensor in layout.tensors:
+        # Stripped of all that its addresses do not depend on, a tensor is shared by many layouts.
+        product = None if tensor.regions else layout.product
+        alone = Layout(
+            target=layout.target, threads=layout.threads, tensors=(tensor,), lds_bytes=0, product=product
+        )
+        yield tensor.name + suffix, _stored_tensor(alone)
+    if layout.tail:
+        yield from _layout_addresses(layout.tail, " in the tail loop")
+
+
+def _addresses(stored: Mapping[str, tuple[str, str]]) -> Json:
+    return {"addresses": {name: mark for name, (mark, _) in stored.items()}, "tables": dict(stored.values())}
+
+
+def _worst(ways: Iterable[tuple[str, int]]) -> dict[str, int]:
+    return dict(sorted(ways))  # of equal names, the largest comes last
+
+
+@dataclass(frozen=True)
+class LayoutJob:
+    proof: ProofJob
+
+    def run(self) -> Json:
+        proof = self.proof.prove()
+        layout, report = proof.layout, proof.report
+        # A layout file that does not say how much LDS it takes is allowed all there is.
+        is_unsized = layout.product is None and layout.lds_bytes == layout.target.lds_bytes
+        counts = asdict(proof.kernel.counts) if proof.kernel else {}
+        banks = [
+            (f"{result.tensor} {result.banks.instruction}", result.banks)
+            for result in report.results
+            if result.banks
+        ]
+        return {
+            "status": str(report.status),
+            "wrong": sorted({f"{r.kind} of {r.tensor or 'all'}" for r in report.failures if not r.slow}),
+            "target": layout.target.name,
+            "lds_bytes": bytes_used(layout) if is_unsized else layout.lds_bytes,
+            "buffers": [layout.buffers.count, layout.buffers.stride] if layout.buffers.count > 1 else None,
+            "ways": _worst((name, count.ways) for name, count in banks),
+            "conflict_cycles": report.conflict_cycles,
+            "misaligned": sorted({name for name, count in banks if count.lower_bound}),
+            "counts": {name: counts[name] for name in (*REGISTER_COUNTS, *ADDRESS_COUNTS) if counts},
+            **_addresses(dict(_layout_addresses(layout))),
+            "reason": "; ".join(failure_texts(report)[:3]),
+        }
+
+
+@dataclass(frozen=True)
+class LayoutReader:
+    options: inputs.Options
+    settings: ProofSettings
+
+    def entries(self, data: bytes, file: str) -> Iterator[Entry]:
+        for problem in inputs.parse_problems(data, file, self.options):
+            job = self.settings.job(problem)
+            recorded = job if isinstance(job, Declined) else LayoutJob(job)
+            yield Entry(problem.id, problem.line, _ORIGINS[problem.origin], recorded)
+
+
+def _traffic_tables(traffic: Traffic, waves: int, lanes: int) -> tuple[Tables, dict[str, list[int]]]:
+    """An instance for each different set of addresses that a DS instruction uses, and the line of each."""
+    instances: dict[tuple[int, str, int], np.ndarray] = defaultdict(lambda: np.full((waves, lanes), IDLE))
+    seen: Counter[tuple[int, str, int]] = Counter()
+    for line, name, pattern in traffic.uses:
+        for wave, addresses, active in zip(
+            pattern.waves.tolist(), pattern.addresses, pattern.active, strict=True
+        ):
+            instances[line, name, seen[line, name, wave]][wave] = np.where(active, addresses, IDLE)
+            seen[line, name, wave] += 1
+    lines = defaultdict(list)
+    for line, name, _ in sorted(instances):
+        lines[name].append(line)
+    return gather((key[1], instances[key].reshape(1, 1, -1)) for key in sorted(instances)), lines
+
+
+@dataclass(frozen=True)
+class AssemblyJob:
+    """Says that the kernel passes one launch, which is not a proof."""
+
+    assembly: str
+    file: str
+    launch: bytes
+    launch_file: str
+    max_ways: int | None
+
+    def run(self) -> Json:
+        from ldsproof.audit import audit, parse_launch
+        from ldsproof.audit.check import prepare
+        from ldsproof.emulator import run
+
+        launch = parse_launch(parse_document(self.launch, self.launch_file), self.launch_file)
+        result = audit(self.assembly, launch, max_ways=self.max_ways, file=self.file)
+        program, dispatch, device = prepare(self.assembly, launch, self.file)
+        traffic = run(program, replace(dispatch, grid=(1, 1, 1)), device.memory, device.origins).traffic
+        tables, lines = _traffic_tables(
+            traffic, -(-int(np.prod(launch.block)) // program.lanes), program.lanes
+        )
+        findings = result.findings
+        return {
+            "status": result.status,
+            "wrong": sorted({finding.kind for finding in findings if finding.kind != "banks"}),
+            "target": result.target,
+            "lds_bytes": dispatch.lds_bytes,
+            "ways": _worst((use.instruction, use.ways) for use in result.banks),
+            "conflict_cycles": sum(use.conflict_cycles for use in result.banks),
+            "misaligned": sorted(
+                {note.message.split()[0] for note in result.notes if note.kind == "alignment"}
+            ),
+            "counts": {
+                "vgprs": program.setting("next_free_vgpr"),
+                "sgprs": program.setting("next_free_sgpr"),
+            },
+            **_addresses({"LDS": _stored(tables)}),
+            "reason": "; ".join(f"{finding.kind}: {finding.message}" for finding in findings[:3]),
+            "line": next((finding.line for finding in findings if finding.line), None),
+            "lines": lines,
+        }
+
+
+@dataclass(frozen=True)
+class AssemblyReader:
+    launch: bytes
+    launch_file: str
+    max_ways: int | None
+
+    def entries(self, data: bytes, file: str) -> Iterator[Entry]:
+        assembly = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "replace")
+        job = AssemblyJob(assembly, file, self.launch, self.launch_file, self.max_ways)
+        yield Entry(file, 1, {"origin": "assembly"}, job)

@@ -1,0 +1,151 @@
+"""Finds the gate's inputs, in the working tree or in a git revision, and records all their layouts."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ldsproof import inputs
+from ldsproof.batch.judge import ProofSettings, sound_outcomes
+from ldsproof.batch.runner import OnError, OnProgress, Schedule, Source, file_source, run_sources
+from ldsproof.errors import InputError
+from ldsproof.gate.lock import GateOptions, Lock
+from ldsproof.gate.record import AssemblyReader, LayoutReader
+from ldsproof.inputs.documents import read_bytes
+from ldsproof.inputs.files import SUFFIXES, find_files
+
+ONLY_LAYOUT = "layout"  # its name in a file that has no numbered solutions
+_BESIDE_A_KERNEL = ("launch.json", "proof.json")  # as `emit` writes them
+
+
+@dataclass(frozen=True)
+class Input:
+    """`name` is the path as the user knows it; `path` is where its content lies."""
+
+    name: str
+    path: Path
+    launch: Path | None = None  # of assembly
+
+
+def _launch_candidates(assembly: Path) -> list[Path]:
+    return [*map(assembly.with_suffix, reversed(SUFFIXES)), assembly.with_name("launch.json")]
+
+
+def _launch_of(assembly: Path) -> Path | None:
+    return next(filter(Path.is_file, _launch_candidates(assembly)), None)
+
+
+def _found_in(path: Path) -> Iterator[tuple[Path, Path | None]]:
+    """In a folder, assembly counts only if it has a launch file."""
+    if path.suffix == ".s" and path.is_file() and not _launch_of(path):
+        cause = f"has no launch file: put {path.with_suffix('.json').name} or launch.json beside it"
+        raise InputError(cause, file=str(path))
+    assembly = (file for file in path.rglob("*.s") if "/." not in f"/{file.relative_to(path).as_posix()}")
+    for file in (*find_files([path]), *assembly):
+        if file.suffix != ".s":
+            yield file, None
+        elif launch := _launch_of(file):
+            yield file, launch
+
+
+def find_inputs(places: Mapping[Path, Path], root: Path, lock: Path | None = None) -> dict[str, Input]:
+    """The files by their path from `root`. `places` says where each path that the user gave lies."""
+    found, companions = {}, {lock.resolve()} if lock else set()
+    for given, place in places.items():
+        for path, launch in _found_in(place):
+            name = given / path.relative_to(place)
+            key = os.path.relpath(name.parent.resolve() / name.name, root.resolve())
+            found[Path(key).as_posix()] = Input(str(name), path, launch)
+            if launch:
+                companions |= {launch.resolve(), *(path.with_name(n).resolve() for n in _BESIDE_A_KERNEL)}
+    return {key: file for key, file in sorted(found.items()) if file.path.resolve() not in companions}
+
+
+def _source(file: Input, options: GateOptions, settings: ProofSettings) -> Source:
+    if file.launch is None:
+        settings = replace(settings, max_ways=options.max_ways, kernel=options.kernel)
+        reader = LayoutReader(inputs.Options(options.target, options.upstream), settings)
+        return file_source(file.path, reader, file.name)
+    assembly = AssemblyReader(read_bytes(file.launch), str(file.launch), options.max_ways)
+    # It may include other files, and depends on the LLVM that expands it.
+    return replace(file_source(file.path, assembly, file.name), is_cached=False)
+
+
+def survey(
+    files: Mapping[str, Input],
+    options: GateOptions,
+    settings: ProofSettings,
+    schedule: Schedule,
+    on_error: OnError | None = None,
+    on_progress: OnProgress | None = None,
+) -> Lock:
+    """Prove everything, and give the lock that describes it."""
+    lock, keys = Lock(options), {file.name: key for key, file in files.items()}
+    sources = [_source(file, options, settings) for file in files.values()]
+    for item in sound_outcomes(run_sources(sources, schedule, on_progress), on_error):
+        record = {
+            **item.outcome,
+            "id": item.id,
+            "file": item.file,
+            "line": item.outcome.get("line") or item.line,
+        }
+        for mark, packed in record.pop("tables", {}).items():
+            lock.tables.setdefault(mark, packed)
+        name = item.id.removeprefix(item.file).removeprefix("#") or ONLY_LAYOUT
+        lock.files.setdefault(keys[item.file], {})[name] = record
+    return lock
+
+
+def _git(folder: Path, *arguments: str, index: Path | None = None, stdin: bytes = b"") -> bytes:
+    # A hook is given the variables of the commit that is under way.
+    environment = {name: value for name, value in os.environ.items() if name != "GIT_INDEX_FILE"}
+    environment |= {"GIT_LITERAL_PATHSPECS": "1"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
+    try:
+        done = subprocess.run(
+            ["git", *arguments], cwd=folder, env=environment, input=stdin, capture_output=True
+        )
+    except OSError as error:
+        raise InputError(f"git cannot be run: {error.strerror}", "--base") from None
+    if done.returncode:
+        raise InputError(done.stderr.decode(errors="replace").strip().removeprefix("fatal: "), "--base")
+    return done.stdout
+
+
+def _tree(top: Path, revision: str) -> str:
+    try:
+        return _git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}").decode().strip()
+    except InputError:
+        raise InputError(
+            f"{top} has no revision {revision!r}; a shallow clone may need to fetch it", "--base"
+        ) from None
+
+
+@contextmanager
+def inputs_at(revision: str, paths: Sequence[Path], root: Path) -> Iterator[dict[str, Input]]:
+    """The inputs as a revision has them, in a temporary folder. The repository is not touched."""
+    first = paths[0].resolve()
+    found = _git(first if first.is_dir() else first.parent, "rev-parse", "--show-toplevel")
+    top = Path(os.fsdecode(found).rstrip("\n")).resolve()
+    for path in paths:
+        if not path.resolve().is_relative_to(top):
+            raise InputError(f"is outside the repository {top}", "--base", str(path))
+    inside = {path: path.resolve().relative_to(top) for path in paths}
+    wanted = [
+        *inside.values(),
+        *(c for p in inside.values() if p.suffix == ".s" for c in _launch_candidates(p)),
+    ]
+    with tempfile.TemporaryDirectory(prefix="ldsproof-") as folder:
+        index, copy = Path(folder, "index"), Path(folder, "tree")
+        _git(top, "read-tree", _tree(top, revision), index=index)
+        names = _git(top, "ls-files", "-z", "--", *map(str, wanted), index=index)
+        _git(top, "checkout-index", "-z", "--stdin", f"--prefix={copy}/", index=index, stdin=names)
+        files: dict[str, Input] = {}
+        for given, relative in inside.items():
+            with suppress(InputError):  # the revision does not have it yet
+                files |= find_inputs({given: copy / relative}, root)
+        yield files
