@@ -136,6 +136,7 @@ def _banks(subject: Subject, access: Access, options: Options) -> Result:
             site,
             **{key: getattr(worst, key) for key in ("ways", "phase", "bank")},
             lanes=list(worst.lanes),
+            **worst.geometry(instruction, subject.threads.wave_size),
             addresses=[start if active else None for start, active in zip(starts, on, strict=True)],
         )
 

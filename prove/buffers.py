@@ -19,7 +19,7 @@ from ldsproof.model.targets import (
     TDM_PAD_INTERVALS,
 )
 from ldsproof.prove.agreement import at_given_stride, collision
-from ldsproof.prove.claims import Always
+from ldsproof.prove.claims import Always, other
 from ldsproof.prove.decide import Obligation, Part, Witness
 from ldsproof.prove.subject import Subject
 from ldsproof.prove.verdict import Counterexample
@@ -107,7 +107,8 @@ def placement(layout: Layout) -> Iterator[Obligation]:
     ]
     parts = [fact(not faults, "; ".join(faults[:1]))]
     # Without declared regions, the bytes that are written are compared.
-    loose = [(s, write) for s in Subject.all_of(layout) if not s.tensor.regions for write in s.tensor.writes]
+    loose = [(subject, write) for subject in Subject.all_of(layout) for write in subject.tensor.writes]
+    loose *= any(not subject.tensor.regions for subject, _ in loose)
     parts += [collision(a, b) for a, b in combinations(loose, 2) if a[0] is not b[0]]
     parts += [
         collision(a, b, n * buffers.stride) for a, b, n in product(loose, loose, range(1, buffers.count))
@@ -149,6 +150,24 @@ def _immediate(subject: Subject, access: Access, offset: Index) -> Part:
     return Part(Always((offset >= 0) & (offset < DS_OFFSET_LIMIT), access.active & subject.given), explain)
 
 
+def _lane_contiguous(subject: Subject, write: Access) -> Part:
+    """A direct load has one M0 for its wave, and the hardware puts the lanes side by side from there."""
+    lane, start = subject.threads.lane, address(write, subject.threads)
+    rival = {lane: other(lane)}
+
+    def explain(at: Witness) -> Counterexample:
+        site, step = subject.site(write, at), write.instruction.lane_bytes
+        message = (
+            f"{site} is to write LDS byte {at(start)} "
+            f"and lane {at(other(lane))} byte {at(start.subs(rival))}, "
+            f"but a direct load puts its lanes {step} bytes apart, in order; permute what they load instead"
+        )
+        return subject.failure(message, at, site, address=at(start))
+
+    both = write.active & write.active.subs(rival) & subject.given
+    return Part(Always(equal(write.base, write.base.subs(rival)), both), explain)
+
+
 def _descriptor(name: str, box: Box) -> Iterator[Part]:
     start = f"{name}: a TDM descriptor cannot hold"
     yield fact(
@@ -178,3 +197,7 @@ def encodings(subject: Subject) -> Iterator[Obligation]:
             parts += _descriptor(subject.tensor.name, access.box)
     if parts:
         yield Obligation("lowering", subject.tensor.name, "immediates fit their fields", tuple(parts))
+    for write in subject.tensor.writes:
+        if write.instruction.path == "direct" and subject.threads.lane in write.base.variables:
+            parts = [_lane_contiguous(subject, write)]
+            yield Obligation("lowering", subject.tensor.name, "a direct load is lane-contiguous", (*parts,))

@@ -23,10 +23,11 @@ class Subject:
     tensor: Tensor
     threads: Threads
     given: Index
+    parameters: tuple[tuple[str, Index], ...] = ()
 
     @classmethod
     def all_of(cls, layout: Layout) -> list[Subject]:
-        return [cls(tensor, layout.threads, layout.given) for tensor in layout.tensors]
+        return [cls(tensor, layout.threads, layout.given, layout.parameters) for tensor in layout.tensors]
 
     def lds_accesses(self) -> Iterator[Access]:
         yield from self.tensor.writes
@@ -47,7 +48,8 @@ class Subject:
         """Names the member of a family, if the layout is one."""
         own = {v for access in self.lds_accesses() for v in access_variables(access, self.threads)}
         used = {v for a in self.lds_accesses() for f in (a.base, a.active, self.given) for v in f.variables}
-        parameters = {v.name: at(v) for v in by_name(used - own)}
+        named = self.parameters or ((v.name, v) for v in by_name(used - own))
+        parameters = {name: at(formula) for name, formula in named}
         if parameters:
             message += f", with {_assignments(parameters)}"
             values["parameters"] = parameters

@@ -9,6 +9,8 @@ from typing import Any
 
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.inputs.documents import line_of, load_document, parse_document
+from ldsproof.inputs.layout_file import is_layout, read_layout
+from ldsproof.inputs.overrides import with_overrides
 from ldsproof.inputs.problem import Declined, Options, Problem, Spec
 from ldsproof.model.classic import classic_spec
 from ldsproof.tensile import keys
@@ -36,7 +38,7 @@ def parse_problems(data: bytes, file: str, options: Options = _DEFAULT_OPTIONS) 
 def problem_from_mapping(
     mapping: Mapping[str, Any], options: Options = _DEFAULT_OPTIONS, name: str = "configuration"
 ) -> Problem:
-    """The problem of a configuration that is given in Python."""
+    """The problem of a configuration, or of a layout file, that is given in Python."""
     try:
         return _configuration(mapping, name, options)
     except InputError as error:
@@ -58,6 +60,8 @@ def _problems(document: object, file: str, options: Options) -> Iterator[Problem
 
 
 def _configuration(document: object, file: str, options: Options) -> Problem:
+    if is_layout(document):
+        return Problem(file, file, line_of(document), "layout", read_layout(document, file, options.target))
     if not isinstance(document, Mapping) or not any(known_key(key) for key in document):
         found = "is empty" if document is None else "has no TensileLite keys"
         raise InputError(f"{found}; expected a configuration, or a logic, benchmark or layout file")
@@ -142,6 +146,5 @@ def _resolved(place: Problem, given: Parameters, options: Options) -> Problem:
 
 
 def _spec(solution: Mapping[str, Any], upstream: bool) -> Spec:
-    if solution.get("UseSubtileImpl"):
-        return subtile_spec(solution, upstream)
-    return classic_spec(solution, upstream)
+    scheme = subtile_spec if solution.get("UseSubtileImpl") else classic_spec
+    return with_overrides(scheme(solution, upstream), solution.get("Overrides"))

@@ -82,8 +82,10 @@ def _loads(operand: Operand) -> _Loads:
 
 def _chunk(operand: Operand, loads: _Loads, eight_bit: bool) -> Index:
     lane = operand.threads.lane
-    if not operand.upstream:
-        return write_swizzle((loads.first_row + loads.half + lane // 8) % TILE_ROWS, lane % 8, eight_bit)
+    if not operand.upstream or "write_swizzle" in operand.overrides:
+        row, slot = (loads.first_row + loads.half + lane // 8) % TILE_ROWS, lane % 8
+        built_in = write_swizzle(row, slot, eight_bit)
+        return operand.overrides.instead_of("write_swizzle", built_in, row=row, chunk=slot)
     # TensileLite gets the second vaddr from the first, by the rule for the operand's own type.
     first = write_swizzle((loads.first_row + lane // 8) % TILE_ROWS, lane % 8, eight_bit)
     return first ^ loads.half // LOAD_ROWS * (2 if operand.dtype.bits == 8 else 4)
@@ -128,7 +130,9 @@ def direct_tensor(operand: Operand, start: int, eight_bit: bool) -> Tensor:
     step, tile, part = operand.read_counters(instruction)
     quad = step * len(part.values) + part  # four chunks, one for each group of 16 lanes
     formulas["wave_position"] = operand.wave_position()
-    formulas["read_swizzle"] = read_swizzle(lane % 16, lane // 16 + 4 * (quad % 2), eight_bit)
+    wanted = {"row": lane % 16, "chunk": lane // 16 + 4 * (quad % 2)}
+    built_in = read_swizzle(**wanted, eight_bit=eight_bit)
+    formulas["read_swizzle"] = operand.overrides.instead_of("read_swizzle", built_in, **wanted)
     first_row = TILE_ROWS * operand.tiles * formulas["wave_position"] + lane % 16
     base = start + ROW_BYTES * first_row + CHUNK_BYTES * formulas["read_swizzle"]
     read = operand.read(instruction, base, TILE_ROWS * ROW_BYTES * tile + column_bytes * (quad // 2))

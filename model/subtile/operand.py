@@ -9,6 +9,7 @@ from ldsproof.model.dtypes import DType
 from ldsproof.model.expr import Index, variable
 from ldsproof.model.layout import Read, Use, split_far
 from ldsproof.model.lds import Instruction
+from ldsproof.model.overrides import Overrides
 from ldsproof.model.product import Product, Threads
 from ldsproof.model.targets import Target
 
@@ -48,6 +49,7 @@ class Operand:
     k_major: bool
     stride: int | None
     upstream: bool
+    overrides: Overrides
 
     @property
     def name(self) -> str:
@@ -76,6 +78,9 @@ class Operand:
 
     def wave_position(self) -> Index:
         """Which share of the rows this wave reads."""
+        return self.overrides.instead_of("wave_position", self._own_position(), wave=self.threads.wave)
+
+    def _own_position(self) -> Index:
         wave, across = self.threads.wave, self.grid[0]
         if not self.upstream:
             return wave_position(wave, self.grid, self.axis)

@@ -9,6 +9,7 @@ from ldsproof.errors import InputError, Unsupported
 from ldsproof.model.dtypes import dtype
 from ldsproof.model.layout import Buffers, Layout, Tensor, toggle_mask
 from ldsproof.model.matrix import matrix_instruction
+from ldsproof.model.overrides import Overrides
 from ldsproof.model.product import LINE, TILE, Product, Threads
 from ldsproof.model.subtile.direct import direct_tensor
 from ldsproof.model.subtile.operand import ROW_BYTES, TILE_ROWS, Operand, wave_position
@@ -38,6 +39,7 @@ class SubtileSpec:
     scale_strides: tuple[int | None, int | None] = (None, None)
     buffers: int | None = None  # by default two, or one where two do not fit
     upstream: bool = False  # the formulas as TensileLite has them, faults included
+    overrides: tuple[Overrides, Overrides] = (Overrides(), Overrides())
 
     def __post_init__(self) -> None:
         if self.target not in ("gfx950", "gfx1250"):
@@ -111,8 +113,10 @@ class SubtileSpec:
     def build(self) -> Layout:
         gpu, product = target(self.target), self._product()
         operands = [
-            Operand(gpu, product, axis, dtype(self.types[axis]), self.waves, k_major, stride, self.upstream)
-            for axis, (k_major, stride) in enumerate(zip(self.k_major, self.strides, strict=True))
+            Operand(gpu, product, axis, dtype(name), self.waves, k_major, stride, self.upstream, overrides)
+            for axis, (name, k_major, stride, overrides) in enumerate(
+                zip(self.types, self.k_major, self.strides, self.overrides, strict=True)
+            )
         ]
         tensors: list[Tensor] = []
         size = 0

@@ -6,11 +6,11 @@ length is cut into *slabs* that are such a power, each with a copy of its own.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ldsproof.errors import Unsupported
 from ldsproof.model.dtypes import DTYPES, DType
-from ldsproof.model.expr import Formula, Index, variable
+from ldsproof.model.expr import Formula, Index, index, variable
 from ldsproof.model.layout import Box, Read, Tensor, Use, Write
 from ldsproof.model.memory import plain_memory, stride_variable
 from ldsproof.model.subtile.operand import (
@@ -38,23 +38,29 @@ class _Image:
     line_bytes: int
     slab_bytes: int
     pad_bytes: int
+    pad_lines: int = 1  # between two pads
 
     @property
     def share(self) -> int:
         waves = self.operand.threads.waves
         return max(self.lines // waves, 1) if self.operand.upstream else ceil_div(self.lines, waves)
 
-    @property
-    def pitch(self) -> int:
-        return self.slab_bytes + self.pad_bytes
+    def overridden(self) -> _Image:
+        chosen = self.operand.overrides.instead_of
+        return replace(
+            self, pad_bytes=chosen("pad_bytes", self.pad_bytes).lo, pad_lines=chosen("pad_rows", 1).lo
+        )
+
+    def line_start(self, line: Formula) -> Index:
+        return index(line * self.slab_bytes + line // self.pad_lines * self.pad_bytes)
 
     @property
     def slab_size(self) -> int:
-        return max(self.share * self.operand.threads.waves, self.lines) * self.pitch
+        return self.line_start(max(self.share * self.operand.threads.waves, self.lines)).lo
 
     def place(self, line: Formula, byte: Index) -> Index:
         """Where the reader looks for a byte of a line, from the start of the region."""
-        return byte // self.slab_bytes * self.slab_size + line * self.pitch + byte % self.slab_bytes
+        return byte // self.slab_bytes * self.slab_size + self.line_start(line) + byte % self.slab_bytes
 
     def tensor(
         self, name: str, dtype: DType, k_major: bool, stride: int | None, read: Read, alignment: int
@@ -63,13 +69,14 @@ class _Image:
         memory = plain_memory(
             dtype, stride_variable(name, dtype, self.share * threads.waves), k_major, stride
         )
-        box = Box(self.share, self.slab_bytes, self.slab_bytes * bool(self.pad_bytes), self.pad_bytes)
+        interval = self.slab_bytes * self.pad_lines * bool(self.pad_bytes)
+        box = Box(self.share, self.slab_bytes, interval, self.pad_bytes)
         item, first = variable("item", dtype.elements_in(self.slab_bytes)), self.share * threads.wave
         line, along = first + box.line, slab * len(item.values) + item
         write = Write(
             instruction=self.operand.target.instruction("tensor_load_to_lds"),
             counters=(slab,),
-            base=self.start + first * self.pitch,
+            base=self.start + self.line_start(first),
             offset=slab * self.slab_size,
             box=box,
             item=item,
@@ -93,7 +100,7 @@ class _Image:
 def _k_major(operand: Operand, start: int) -> tuple[_Image, Read]:
     length, lane = operand.depth_bytes, operand.threads.lane
     slab = length if operand.upstream else power_of_two_in(length, MAX_SLAB_BYTES)
-    image = _Image(operand, start, operand.rows, length, slab, CHUNK_BYTES)
+    image = _Image(operand, start, operand.rows, length, slab, CHUNK_BYTES).overridden()
     instruction = operand.target.lds_read(CHUNK_BYTES)
     step, tile, part = operand.read_counters(instruction)
     byte = 2 * CHUNK_BYTES * (step * len(part.values) + part)  # two chunks, one for each half-wave
@@ -111,7 +118,8 @@ def _transposed(operand: Operand, start: int) -> tuple[_Image, Read]:
     lane, tile_bytes = operand.threads.lane, operand.dtype.bytes_of(TILE_ROWS)
     slab = power_of_two_in(tile_bytes * operand.tiles, MAX_SLAB_BYTES)
     length = operand.dtype.bytes_of(operand.rows)
-    image = _Image(operand, start, operand.product.depth, length, slab, tile_bytes * (slab > tile_bytes))
+    pad = tile_bytes * (slab > tile_bytes)
+    image = _Image(operand, start, operand.product.depth, length, slab, pad).overridden()
     instruction = operand.target.instruction("ds_load_tr16_b128")
     step, tile, part = operand.read_counters(instruction)
     byte = tile_bytes * operand.tiles * operand.wave_position() + CHUNK_BYTES * (lane // 8 % 2)
@@ -135,7 +143,7 @@ def tdm_scales(operand: Operand, start: int, stride: int | None) -> Tensor:
     read = Read(
         instruction=operand.target.lds_read(4),
         counters=(slot.step, slot.tile),
-        base=start + row * image.pitch,
+        base=start + image.line_start(row),
         offset=image.place(TILE_ROWS * slot.tile, 4 * slot.step),
         use=Use(slots=slot.variables, picks=(slot.step, slot.tile), position=slot.item, row=slot.row, k=k),
     )

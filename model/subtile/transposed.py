@@ -48,8 +48,11 @@ def transposed_tensor(operand: Operand, start: int) -> Tensor:
     width = 1 if odd_half else power_of_two_in(wave_chunks, 4 if dtype.bits == 4 else 8)
     load_pitch = LOAD_CHUNKS * CHUNK_BYTES + (8 if dtype.bits == 4 else 0)
 
+    def swizzle(name: str, number: Index) -> Index:
+        return operand.overrides.instead_of(name, strip_swizzle(number, dtype.bits, width), chunk=number)
+
     i = variable("i", ceil_div(ceil_div(operand.rows, chunk_rows) * depth, threads.count))
-    fetched = strip_swizzle(threads.thread + threads.count * i, dtype.bits, width)
+    fetched = swizzle("write_swizzle", threads.thread + threads.count * i)
     k, chunk = fetched // width % depth, fetched // (width * depth) * width + fetched % width
     memory = plain_memory(dtype, stride_variable(operand.name, dtype, depth), False, operand.stride)
     item = variable("item", chunk_rows)
@@ -76,7 +79,7 @@ def transposed_tensor(operand: Operand, start: int) -> Tensor:
         lane % lanes_per_k
     )
     chunk = byte // CHUNK_BYTES
-    slot = strip_swizzle((chunk // width * depth + k) * width + chunk % width, dtype.bits, width)
+    slot = swizzle("read_swizzle", (chunk // width * depth + k) * width + chunk % width)
     place = load_pitch * (slot // LOAD_CHUNKS) + CHUNK_BYTES * (slot % LOAD_CHUNKS) + byte % CHUNK_BYTES
     read = operand.read(instruction, start + place, 0 * step)
 

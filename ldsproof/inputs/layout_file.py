@@ -1,0 +1,229 @@
+"""Layout files: a user's own formulas, from any stack. docs/layout-files.md describes the format."""
+
+from __future__ import annotations
+
+import json
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from math import gcd
+from typing import Any
+
+from ldsproof.errors import InputError
+from ldsproof.inputs.formula import truth
+from ldsproof.inputs.layout_file_access import READ_KEYS, WRITE_KEYS, AccessReader, Context, user_variable
+from ldsproof.inputs.layout_file_section import Names, Section, with_lets
+from ldsproof.model import dtypes, targets
+from ldsproof.model.expr import ONE, Index, all_of, equal, index, variable
+from ldsproof.model.layout import REGISTER, Buffers, Layout, Tensor
+from ldsproof.model.product import Threads
+from ldsproof.tensile.values import integer, wrong
+
+MAX_TENSORS = 16
+MAX_ACCESSES = 32  # writes, or reads, of one tensor
+MAX_PARAMETERS = 8
+MAX_LISTED_VALUES = 32
+MAX_BUFFERS = 16
+MAX_BYTES = 1 << 24  # no LDS is this large, but a smaller excess is for the prover to refute
+
+_FILE_KEYS = ("target", "threads", "lds_bytes", "parameters", "assume", "let", "buffers", "tensors")
+_TENSOR_KEYS = ("dtype", "region", "let", "write", "read")
+_TYPE_SPELLINGS = {
+    **dict.fromkeys(("fp16", "float16", "half"), "f16"),
+    **dict.fromkeys(("fp32", "float32", "float"), "f32"),
+    **dict.fromkeys(("fp64", "float64", "double"), "f64"),
+    **{
+        "bfloat16": "bf16",
+        "int8": "i8",
+        "uint8": "u8",
+        "int32": "i32",
+        "f8": "fp8",
+        "f6": "fp6",
+        "f4": "fp4",
+    },
+}
+
+
+@dataclass(frozen=True)
+class LayoutFile:
+    """A checked layout file, as JSON in one spelling: keys in lower case, and lists of accesses."""
+
+    text: str
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """A copy that may be changed."""
+        return dict(json.loads(self.text))
+
+    def build(self) -> Layout:
+        return _built(self.text)
+
+
+@lru_cache(maxsize=64)
+def _built(text: str) -> Layout:
+    return _layout(json.loads(text), None)[0]
+
+
+def is_layout(document: object) -> bool:
+    keys = {str(key).strip().lower() for key in document} if isinstance(document, Mapping) else set()
+    return "tensors" in keys or {"target", "threads"} <= keys
+
+
+def read_layout(document: object, file: str, target: str | None = None) -> LayoutFile:
+    """Check a loaded layout file. `target` is used if it names none."""
+    try:
+        return LayoutFile(json.dumps(_layout(document, target)[1], default=_plain))
+    except InputError as error:
+        raise error.within(file) from None
+
+
+def _plain(value: Any) -> object:
+    """What JSON has no form for, of the things that pass the checks."""
+    return dict(value) if isinstance(value, Mapping) else int(value)
+
+
+def _layout(document: object, default_target: str | None) -> tuple[Layout, dict[str, Any]]:
+    """The layout, and the document in its one spelling."""
+    file = Section(document, "", _FILE_KEYS)
+    if default_target is not None:
+        file.entries.setdefault("target", default_target)
+    gpu = targets.target(file.word("target")[:64])
+    thread_count = file.number("threads", 1, targets.MAX_THREADS)
+    threads = Threads(-(-thread_count // gpu.wave_size), gpu.wave_size)
+    parameters, given = _parameters(file.section("parameters"), threads)
+    names = with_lets(file, _thread_names(threads) | parameters)
+    if "assume" in file:
+        given &= truth(file.formula("assume", parameters))
+
+    tensors, spelt = [], {}
+    for name, section in _tensor_sections(file):
+        spelling = section.word("dtype")[:64]
+        with section.blaming("dtype"):
+            dtype = dtypes.dtype(_TYPE_SPELLINGS.get(spelling, spelling))
+        tensor, spelt[name] = _tensor(
+            section, Context(gpu, threads, thread_count, name, dtype, with_lets(section, names))
+        )
+        tensors.append(tensor)
+    idle = threads.count - thread_count
+    layout = Layout(
+        target=gpu,
+        threads=threads,
+        tensors=tuple(tensors),
+        lds_bytes=file.number("lds_bytes", 1, MAX_BYTES, default=gpu.lds_bytes),
+        buffers=_buffers(file),
+        given=given,
+        parameters=tuple(parameters.items()),
+        notes=(f"{thread_count} threads leave {idle} lanes of the last wave idle",) if idle else (),
+    )
+    return layout, {**file.entries, "tensors": spelt}
+
+
+def _thread_names(threads: Threads) -> Names:
+    return {"thread": threads.thread, "wave": threads.wave, "lane": threads.lane}
+
+
+def _parameters(section: Section, threads: Threads) -> tuple[Names, Index]:
+    """Each parameter as a formula of one variable, and the condition that those variables meet."""
+    if len(section.entries) > MAX_PARAMETERS:
+        raise InputError(f"has more than the limit of {MAX_PARAMETERS} entries", section.path)
+    parameters, conditions = {}, []
+    for name in section.new_names(_thread_names(threads)):
+        if isinstance(section[name], Mapping):
+            parameters[name] = _stepped(name, _span(section.section(name, ("min", "max", "step"))))
+            continue
+        values = section.read(name, _listed)
+        step = gcd(*(value - values[0] for value in values)) or 1
+        span = range(values[0], values[-1] + 1, step)
+        parameter = parameters[name] = _stepped(name, span)
+        if len(span) > len(values):
+            conditions.append(reduce(operator.or_, (equal(parameter, value) for value in values)))
+    return parameters, all_of(ONE, *conditions)
+
+
+def _span(section: Section) -> range:
+    low = section.number("min", -MAX_BYTES, MAX_BYTES)
+    return range(low, section.number("max", low, MAX_BYTES) + 1, section.number("step", 1, MAX_BYTES, 1))
+
+
+def _listed(value: object) -> list[int]:
+    values = value if isinstance(value, list | tuple) else [value]
+    if not 1 <= len(values) <= MAX_LISTED_VALUES:
+        raise wrong(f"1 to {MAX_LISTED_VALUES} values, or min, max and step", value)
+    return sorted(set(map(integer(-MAX_BYTES, MAX_BYTES), values)))
+
+
+def _stepped(name: str, span: range) -> Index:
+    """Counting the steps, and not the values, keeps a family small and shows its alignment."""
+    if len(span) == 1:
+        return index(span.start)
+    if span.step == 1:
+        return user_variable(name, len(span), span.start)
+    first, rest = divmod(span.start, span.step)
+    return span.step * variable(f"({name} // {span.step})", len(span), first) + rest
+
+
+def _buffers(file: Section) -> Buffers:
+    if "buffers" not in file:
+        return Buffers()
+    section = file.section("buffers", ("count", "stride", "mask"))
+    count, stride = section.number("count", 1, MAX_BUFFERS, 2), section.number("stride", 1, MAX_BYTES)
+    file.entries["buffers"] = section.entries
+    if "mask" not in section:
+        return Buffers(count, stride)
+    if count != 2:
+        raise section.error("mask", f"XOR changes between two buffers, not {count}")
+    return Buffers(count, stride, section.formula("mask", {"address": REGISTER}))
+
+
+def _tensor_sections(file: Section) -> Iterator[tuple[str, Section]]:
+    tensors = Section(file["tensors"], "tensors")
+    if not 1 <= len(tensors.entries) <= MAX_TENSORS:
+        raise file.error("tensors", f"has {len(tensors.entries)} tensors; expected 1 to {MAX_TENSORS}")
+    for name in tensors.entries:
+        if not (name.isprintable() and 1 <= len(name) <= 64):
+            raise file.error("tensors", wrong("a name of 1 to 64 printable characters", name).cause)
+        yield name, tensors.section(name, _TENSOR_KEYS)
+
+
+def _access_sections(tensor: Section, key: str, allowed: tuple[str, ...]) -> list[Section]:
+    value, path = tensor[key], tensor.path_of(key)
+    if not isinstance(value, list | tuple):
+        return [Section(value, path, allowed)]
+    if not 1 <= len(value) <= MAX_ACCESSES:
+        raise tensor.error(key, f"lists {len(value)} accesses; expected 1 to {MAX_ACCESSES}")
+    return [Section(entry, f"{path}[{number}]", allowed) for number, entry in enumerate(value)]
+
+
+def _regions(section: Section) -> tuple[range, ...]:
+    if "region" not in section:
+        return ()
+    region = section.section("region", ("start", "bytes"))
+    start = region.number("start", 0, MAX_BYTES, 0)
+    return (range(start, start + region.number("bytes", 1, MAX_BYTES)),)
+
+
+def _tensor(section: Section, context: Context) -> tuple[Tensor, dict[str, Any]]:
+    sections = {
+        "write": _access_sections(section, "write", WRITE_KEYS),
+        "read": _access_sections(section, "read", READ_KEYS),
+    }
+    readers = {
+        role: [AccessReader(access, context, is_write=role == "write") for access in accesses]
+        for role, accesses in sections.items()
+    }
+    tensor = Tensor(
+        name=context.tensor,
+        dtype=context.dtype,
+        writes=tuple(reader.write() for reader in readers["write"]),
+        reads=tuple(reader.read() for reader in readers["read"]),
+        regions=_regions(section),
+        formulas={
+            f"{role}{f'[{number}]' * (len(group) > 1)}.{name}": formula
+            for role, group in readers.items()
+            for number, reader in enumerate(group)
+            for name, formula in reader.formulas.items()
+        },
+    )
+    lists = {role: [access.entries for access in accesses] for role, accesses in sections.items()}
+    return tensor, {**section.entries, **lists}
