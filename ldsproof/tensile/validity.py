@@ -22,6 +22,7 @@ from ldsproof.tensile.loads import (
 from ldsproof.tensile.padding import block_bytes, may_be_padded, store_pads_carry
 from ldsproof.tensile.tiles import SHAPE_KEYS, instruction_forms
 from ldsproof.tensile.validity_output import output_reasons
+from ldsproof.tensile.values import SKINNY
 
 Reasons = Iterator[str]
 
@@ -121,7 +122,7 @@ def _loads(draft: Draft, operand: str) -> Reasons:
     if not draft["EnableMatrixInstruction"]:
         return
     is_one_instruction_wide = draft.rows(operand) == draft["MatrixInstM" if axis == 0 else "MatrixInstN"]
-    if draft.given.get(key) == -2 and not (is_one_instruction_wide and draft["TLU" + operand]):
+    if draft.given.get(key) == SKINNY and not (is_one_instruction_wide and draft["TLU" + operand]):
         yield f"{key} -2 is only for a contiguous tile that is one instruction wide"
     if operand == "B" and has_partial_loads(draft, "B") and draft["MatrixInstN"] % draft[key]:
         yield f"{key} {draft[key]} does not divide MatrixInstN"
