@@ -11,7 +11,7 @@ from ldsproof.errors import InputError, Unsupported
 from ldsproof.model.targets import TARGETS, Target
 from ldsproof.tensile import keys
 from ldsproof.tensile.datatypes import BITS
-from ldsproof.tensile.values import CHOOSE, flag, target_name
+from ldsproof.tensile.values import CHOOSE, SKINNY, flag, target_name
 
 OPERANDS = ("A", "B")
 
@@ -47,7 +47,7 @@ _DEFAULTS: dict[str, Any] = {
     "ThreadTile": [4, 4],
     "WorkGroup": [16, 16, 1],
 }
-_OPEN: tuple[object, ...] = (CHOOSE, -2, [], "Auto")
+_OPEN: tuple[object, ...] = (CHOOSE, SKINNY, [], "Auto")
 _AXES = {"A": 0, "MXSA": 0, "B": 1, "MXSB": 1}
 _AMD_GENERATIONS = range(8, 14)
 

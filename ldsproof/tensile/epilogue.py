@@ -10,10 +10,9 @@ from ldsproof.tensile.tiles import outputs_per_lane_run
 def allocated_bytes(draft: Draft, tile_bytes: int) -> int:
     """LdsNumBytes. Only a fork can be too large for the sake of an epilogue, which is not judged."""
     other = max(occupancy_bytes(draft), _reduction_bytes(draft), remap_bytes(draft) + _vector_bytes(draft))
-    if not draft.is_fork:
-        return max(tile_bytes, min(other, draft.target.lds_bytes))
     half_waves = 2 * draft["NumWaves"] if draft["OutputAmaxD"] else 0
-    return int(max(tile_bytes, other) + 4 * half_waves * draft.type_bytes("ComputeDataType"))
+    total = int(max(tile_bytes, other) + 4 * half_waves * draft.type_bytes("ComputeDataType"))
+    return total if draft.is_fork else max(tile_bytes, min(total, draft.target.lds_bytes))
 
 
 def occupancy_bytes(draft: Draft) -> int:

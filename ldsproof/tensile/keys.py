@@ -49,8 +49,8 @@ LAYOUT: dict[str, Reader] = {
     **_each(
         _WIDTH, "VectorWidth VectorWidthA VectorWidthB " + _per_tensor("LocalReadVectorWidth", ("", "A", "B"))
     ),
-    **_each(integer(-2, 128), _per_tensor("GlobalReadVectorWidth", ("", *TENSORS))),
-    **_each(_COUNT, _per_tensor("VectorWidth", TENSORS[2:])),
+    **_each(values.load_width, _per_tensor("GlobalReadVectorWidth", ("", "A", "B"))),
+    **_each(_COUNT, _per_tensor("VectorWidth GlobalReadVectorWidth", TENSORS[2:])),
     **_each(_COUNT, "LocalReadVectorWidthMXS LocalReadVectorWidthMetadata MIInputPerThread"),
     **_each(_COUNT, _per_tensor("_DepthU MIInputPerThread LSC LSP LVC NumTotalPackedLoads")),
     **_each(_COUNT, _per_tensor("NumLoadsCoalesced NumLoadsPerpendicular")),

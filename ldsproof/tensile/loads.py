@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from ldsproof.errors import InputError
 from ldsproof.tensile.draft import OPERANDS, Draft, Origin, ceil_div, is_power_of_two
 from ldsproof.tensile.tiles import outputs_per_lane_run
+from ldsproof.tensile.values import SKINNY
 
 LOAD_WIDTHS = (1, 2, 4, 8, 16, 32)
 _WIDEST_LOAD_BITS = 128
-_SKINNY = -2
 _DIRECT_TO_LDS = {1: "AB", 2: "A", 3: "B"}
 
 
@@ -68,7 +68,7 @@ def _operand_load_widths(draft: Draft) -> None:
     keys = {operand: "GlobalReadVectorWidth" + operand for operand in OPERANDS}
     chosen = [operand for operand in OPERANDS if not draft[keys[operand]]]
     for operand in chosen:
-        is_skinny = draft.given.get(keys[operand]) == _SKINNY
+        is_skinny = draft.given.get(keys[operand]) == SKINNY
         draft[keys[operand]] = 1 if is_skinny else _widest_load(draft, operand)
     if draft["UnrollLoopSwapGlobalReadOrder"]:
         narrower = min(draft[key] for key in keys.values())

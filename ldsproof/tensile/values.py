@@ -18,6 +18,7 @@ from ldsproof.tensile.datatypes import SPELLINGS, DataType
 Reader = Callable[[Any], Any]
 
 CHOOSE = -1
+SKINNY = -2  # as a load width: one element, for a tile that is one instruction wide
 _TRUTH = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
 
 
@@ -50,6 +51,10 @@ def integer(low: int, high: int, *, choose: bool = False) -> Reader:
         return number
 
     return read
+
+
+def load_width(value: Any) -> int:
+    return SKINNY if _whole(value) == SKINNY else integer(1, 128, choose=True)(value)
 
 
 def flag(value: Any) -> bool:

@@ -45,6 +45,7 @@ def test_another_spelling_gives_the_same_solution(changes):
         ("ISA", [1, 2, 3]),
         ("TransposeA", 2),
         ("LdsPadA", -3),
+        ("GlobalReadVectorWidthA", 0),
         ("WavefrontSize", 32),
         ("MXScaleFormat", "Swizzled"),
         ("ProblemType", [1]),
