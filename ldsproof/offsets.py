@@ -26,7 +26,7 @@ class Issued:
     access: Access
     threads: Threads
 
-    def _everywhere(self, formula: Index) -> Array:
+    def everywhere(self, formula: Index) -> Array:
         own = (*self.access.counters, self.threads.wave, self.threads.lane)
         if domain_size(own) > MAX_ADDRESSES:
             raise Unsupported(f"{self.access.instruction.name} has more than {MAX_ADDRESSES:,} addresses")
@@ -35,10 +35,10 @@ class Issued:
 
     @property
     def _is_issued(self) -> Array:
-        return np.asarray(self._everywhere(self.access.active).any(axis=1))
+        return np.asarray(self.everywhere(self.access.active).any(axis=1))
 
     def table(self, formula: Index) -> Array:
-        return self._everywhere(formula)[self._is_issued]
+        return self.everywhere(formula)[self._is_issued]
 
     def counters(self) -> list[dict[str, int]]:
         every = zip(points(self.access.counters), self._is_issued, strict=True)

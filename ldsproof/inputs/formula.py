@@ -77,6 +77,11 @@ def parse_formula(text: str, names: Mapping[str, Index]) -> Index:
     return parser.visit(parser.tree(), 0)
 
 
+def without_comments(text: str) -> str:
+    """One line of the same length, so that a column is a position in the text as given."""
+    return re.sub(r"#.*|\s", lambda match: " " * len(match[0]), text)
+
+
 def check_limits(value: Index) -> Index:
     """Refuse a formula that would overwhelm the prover, however it was put together."""
     operations, depth = _extent(value)
@@ -97,8 +102,7 @@ def _extent(value: Index) -> tuple[int, int]:
 
 class _Parser:
     def __init__(self, text: str, names: Mapping[str, Index]) -> None:
-        # One line of the same length, so that a column is a position in the text as given.
-        self._line = re.sub(r"#.*|\s", lambda match: " " * len(match[0]), text)
+        self._line = without_comments(text)
         self._indent = len(self._line) - len(self._line.lstrip())
         self._names = names
 

@@ -11,7 +11,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias, TypeVar
 
 from ldsproof.errors import InputError
-from ldsproof.inputs.formula import parse_formula
+from ldsproof.inputs.formula import parse_formula, without_comments
 from ldsproof.model.expr import Index, index
 from ldsproof.tensile.values import integer, wrong
 
@@ -27,7 +27,7 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 def names_in(formula: object) -> set[str]:
     """The words of a formula's text."""
     return (
-        set(re.findall(r"\b[A-Za-z_]\w*", re.sub("#.*", "", formula))) if isinstance(formula, str) else set()
+        set(re.findall(r"\b[A-Za-z_]\w*", without_comments(formula))) if isinstance(formula, str) else set()
     )
 
 

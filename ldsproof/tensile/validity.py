@@ -54,7 +54,7 @@ def write_reasons(draft: Draft) -> Reasons:
             yield from _direct_to_vgpr(draft, operand)
         if draft["DirectToLds" + operand]:
             yield from _direct_to_lds(draft, operand)
-        yield from _padding(draft, operand)
+        yield from padding_reasons(draft, operand)
     if draft["Sparse"] and draft.in_lds("Metadata"):
         yield from _metadata_loads(draft)
     yield from _buffers(draft)
@@ -226,7 +226,7 @@ def _direct_to_lds(draft: Draft, operand: str) -> Reasons:
         yield "DirectToLds excludes WaveSeparateGlobalRead 2 and type conversion"
 
 
-def _padding(draft: Draft, operand: str) -> Reasons:
+def padding_reasons(draft: Draft, operand: str) -> Reasons:
     key, block = "LdsBlockSizePerPad" + operand, block_bytes(draft, operand)
     if not block or draft["UseGeneralizedNLCOne" + operand]:
         return

@@ -1,0 +1,106 @@
+"""Answer: what `solve` found for one problem, as the ordinary prover sees it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ldsproof.batch import ProofSettings, Verdict, judge
+from ldsproof.files import write_file
+from ldsproof.inputs import Options, Problem, problem_from_mapping
+from ldsproof.prove import Status
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Where nothing better was found, `after` is `before`."""
+
+    before: Verdict
+    after: Verdict
+    lds_bytes: tuple[int, int] = (0, 0)  # before and after
+    changes: Mapping[str, str] = field(default_factory=dict)  # by tensor
+    searched: Mapping[str, str] = field(default_factory=dict)  # for each tensor that keeps a conflict
+    document: Mapping[str, Any] | None = None  # an input for `prove`, if it is proved or has fewer conflicts
+    keys: Mapping[str, int] = field(default_factory=dict)  # the TensileLite keys that change
+
+    @property
+    def status(self) -> Status:
+        return self.after.status
+
+    @property
+    def improved(self) -> bool:
+        """Whether there are fewer conflict cycles than before."""
+        return self.after.report.conflict_cycles < self.before.report.conflict_cycles
+
+    def to_json(self) -> dict[str, Any]:
+        before, after = (
+            {
+                "status": str(verdict.status),
+                "ways": verdict.report.ways,
+                "conflict_cycles": verdict.report.conflict_cycles,
+                "lds_bytes": size,
+            }
+            for verdict, size in zip((self.before, self.after), self.lds_bytes, strict=True)
+        )
+        return {
+            "id": self.before.id,
+            **after,
+            "before": before,
+            "improved": self.improved,
+            "changes": dict(self.changes),
+            "keys": dict(self.keys),
+            "searched": dict(self.searched),
+            "failures": self.after.failures,
+            "document": self.document,
+        }
+
+
+def survey(problem: Problem) -> Verdict:
+    """The state of the input. Only a result needs both engines."""
+    return judge(problem, ProofSettings(engine="enumerate", kernel=False))
+
+
+def restated(problem: Problem, document: Mapping[str, Any], upstream: bool = False) -> Problem:
+    return problem_from_mapping(document, Options(upstream=upstream), problem.id)
+
+
+def checked(candidate: Problem, original: Problem) -> Verdict:
+    """The verdict of the engines that `prove` would use on the original."""
+    in_bulk = original.origin in ("logic", "benchmark")
+    return judge(candidate, ProofSettings(engine="enumerate" if in_bulk else "both", kernel=False))
+
+
+def failing_tensors(verdict: Verdict) -> set[str | None]:
+    return {result.tensor for result in verdict.report.failures}
+
+
+def is_right(verdict: Verdict) -> bool:
+    """Whether everything is proved, but perhaps speed."""
+    return not verdict.reason and all(result.slow for result in verdict.report.failures)
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, _: object) -> bool:
+        return True
+
+    def represent_list(self, items: Any) -> Any:
+        is_flat = not any(isinstance(item, Mapping | list | tuple) for item in items)
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_flat)
+
+
+_Dumper.add_multi_representer(dict, _Dumper.represent_dict)
+_Dumper.add_representer(list, _Dumper.represent_list)
+_Dumper.add_representer(tuple, _Dumper.represent_list)
+
+
+def write_document(path: Path | str, document: object) -> None:
+    """As JSON if the name says so, else as YAML."""
+    if Path(path).suffix.lower() == ".json":
+        write_file(path, json.dumps(document, indent=2) + "\n")
+    else:
+        write_file(path, yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1 << 20))
