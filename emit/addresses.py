@@ -27,7 +27,10 @@ class Address:
 
 
 class LdsAddresses:
-    def __init__(self, context: Context, stream: Stream, access: Access, name: str) -> None:
+    def __init__(
+        self, context: Context, stream: Stream, access: Access, name: str, home: Register | None = None
+    ) -> None:
+        """`home` is where an access that is issued only once is to keep its address."""
         self._context, self._name = context, f"{stream.tensor.name}.{name}"
         self._firsts: dict[Register, Index] = {}
         per_lane = access.instruction.path not in ("direct", "tensor")
@@ -43,7 +46,7 @@ class LdsAddresses:
             lowest = None
             for level, counters, formula in sorted(members, key=lambda member: member[:2]):
                 if lowest is None or (per_lane and level - lowest >= DS_OFFSET_LIMIT):
-                    lowest, register = level, context.builder.new("V" if per_lane else "S")
+                    lowest, register = level, home or context.builder.new("V" if per_lane else "S")
                     self._firsts[register] = formula
                 self.of[counters] = Address(register, self._firsts[register], level - lowest)
 

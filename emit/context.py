@@ -25,21 +25,25 @@ class Plan:
 
     chunk: int  # tiles of the streamed operand that are read, and waited for, together
     lookahead: bool  # a chunk is read while the one before it is multiplied
-    keep_offsets: bool  # each global load has an offset register of its own
+    keep_offsets: bool  # each global load has an offset register of its own, and constants are hoisted
 
 
 class Context:
     """Values that outlast the loop are computed in the code that the builder was writing when this was made."""
 
-    def __init__(self, builder: Builder, gemm: Gemm, tables: Tables) -> None:
+    def __init__(self, builder: Builder, gemm: Gemm, tables: Tables, thrifty: bool = False) -> None:
         self.builder, self.gemm, self.tables = builder, gemm, tables
         self.inputs = Inputs(builder, gemm)
-        self.lowering = Lowering(builder, tables, self.inputs, frozenset((gemm.iteration, gemm.buffer)))
+        self.lowering = Lowering(
+            builder, tables, self.inputs, frozenset((gemm.iteration, gemm.buffer)), thrifty
+        )
         self._wide = WideLowering(self.lowering, self.inputs.argument)
         self._descriptors: list[DescriptorRegisters] = []
 
-    def descriptor_registers(self, uses: Sequence[Descriptor]) -> DescriptorRegisters:
-        self._descriptors.append(DescriptorRegisters(self._wide, uses))
+    def descriptor_registers(
+        self, uses: Sequence[Descriptor], skip: int | None = None
+    ) -> DescriptorRegisters:
+        self._descriptors.append(DescriptorRegisters(self._wide, uses, skip))
         return self._descriptors[-1]
 
     def start_block(self) -> None:

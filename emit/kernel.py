@@ -74,7 +74,12 @@ def _write(
     gemm: Gemm, tables: Tables, plan: Plan, budget: _Budget
 ) -> tuple[Builder, Loop, list[Instruction]]:
     builder = Builder(gemm.layout.target)
-    loop = Loop(Context(builder, gemm, tables), plan, budget.accumulators, in_bursts=budget.banked)
+    loop = Loop(
+        Context(builder, gemm, tables, thrifty=not plan.keep_offsets),
+        plan,
+        budget.accumulators,
+        in_bursts=budget.banked,
+    )
     code = loop.write()
     with builder.writing([]) as ending:  # it starts afresh, so that nothing is kept through the loop for it
         Epilogue(Context(builder, gemm, tables), budget.accumulators, 8 if plan.lookahead else 2).write()
@@ -112,7 +117,7 @@ def _attempt(gemm: Gemm, tables: Tables, plan: Plan, budget: _Budget, room: int)
     rename, sgprs = Renamer(allocation, first), allocation.scalar_count
     code = insert_nops(insert_waits(list(map(rename, code)), target), target, gemm.product.instruction)
     if not budget.gfx9:
-        code = [*code_object.GFX1250_ENTRY, *select_banks(code)]
+        code = [*code_object.GFX1250_ENTRY, *select_banks(code, target)]
         sgprs = max(sgprs, code_object.GFX1250_ENTRY_SGPRS)
     counts = _count(code, first + budget.in_vgprs, budget.agprs, sgprs)
     name = code_object.kernel_name(gemm)

@@ -23,7 +23,7 @@ from ldsproof.emit.multiply import multiply
 from ldsproof.emit.operands import Fragment, Operands
 from ldsproof.emit.refill import Refill
 from ldsproof.emit.waits import AWAIT
-from ldsproof.model.expr import ZERO, Index
+from ldsproof.model.expr import Index
 from ldsproof.model.product import Product
 
 CLEARING = "clear the sums"
@@ -125,8 +125,6 @@ class Loop:
                 some.set_up(initialise)
             for some in addresses:
                 some.prepare_masks()
-        for refill in self._refills:
-            refill.set_up()
         for v, register in self._counters.items():
             with self._builder.noting(v.name):
                 self._builder.move(0, register)
@@ -141,9 +139,9 @@ class Loop:
             self._context.lowering.compare(condition, vector=False)
             self._builder.add(f"s_cbranch_scc{int(when)}", modifiers=label)
 
-    def _refill(self, now: Index, tile: int, buffer: Index | int) -> None:
+    def _refill(self, tile: int, buffer: Index | int) -> None:
         for refill in self._refills:
-            refill.fill(now, tile)
+            refill.fill(tile)
         for refill in self._refills:
             refill.addresses.swap(buffer)
 
@@ -161,15 +159,15 @@ class Loop:
 
     def _prologue(self) -> None:
         for refill in self._refills:
-            refill.stage(ZERO, 0)
+            refill.stage(0)
         for buffer in range(self._gemm.layout.buffers.count):
-            self._refill(ZERO, buffer, buffer)
+            self._refill(buffer, buffer)
         with self._builder.noting(CLEARING):
             for word in registers_in(tuple(self._accumulators.values())):
                 self._builder.add("v_accvgpr_write_b32" if word.file == "a" else "v_mov_b32", word, 0)
         self._meet(reads=False, tile=0)
         if self._plan.lookahead:
-            self._aim(ZERO)
+            self._aim(self._gemm.iteration)
             self._read(self._chunks[0], 0)
         if self._gemm.has_tail:
             self._branch(self._gemm.loops(0), False, LOOP_END, "is K less than one depth?")
@@ -227,7 +225,7 @@ class Loop:
             count == 1
         ):  # the only buffer is refilled behind the last chunk, and cannot be read until that has landed
             with builder.writing([]) as refill:
-                self._refill(gemm.iteration, 1, gemm.buffer)
+                self._refill(1, gemm.buffer)
             self._interleave(products, refill)
             self._meet(reads=False, tile=1)
             products = []
@@ -236,7 +234,7 @@ class Loop:
                 addresses.swap(gemm.buffer)
             late = self._read_ahead(products)
             if count > 1:
-                self._refill(gemm.iteration, count, gemm.buffer)
+                self._refill(count, gemm.buffer)
         self._interleave(products, other, late)
         for v, register in self._counters.items():
             with builder.noting(v.name):
@@ -263,6 +261,7 @@ class Loop:
 
     def _tail(self) -> None:
         self._branch(self._gemm.tail_runs(), False, TAIL_END, "is any of K left?")
+        self._context.lowering.stop_hoisting()  # the masks would take up registers throughout the loop
         products = self._leading_chunks(in_tail=True)
         self._builder.code += products
         self._label(TAIL_END)

@@ -63,8 +63,11 @@ class Lowering:
         tables: Tables,
         inputs: Callable[[Index], Register | None],
         changing: frozenset[Index],
+        thrifty: bool = False,
     ) -> None:
-        """`inputs` gives the register of a variable. Formulas of the `changing` ones cannot be hoisted."""
+        """`inputs` gives the register of a variable. Formulas of the `changing` ones cannot be hoisted.
+        If `thrifty`, constants are added last, so that values which differ by one share their registers."""
+        self.thrifty = thrifty
         self.builder, self.tables, self._inputs, self._changing = builder, tables, inputs, changing
         self.hoisted: list[Instruction] = builder.code
         self._lasting, self._local = Known(tables), Known(tables)
@@ -75,6 +78,9 @@ class Lowering:
         """Forget all that was not hoisted. `bound` gives registers for the changing variables."""
         self._local = Known(self.tables)
         self._bound.update(bound or {})
+
+    def stop_hoisting(self) -> None:
+        self._in_place = True
 
     def fleeting(self, formula: Index) -> Register:
         """A vector for one use, where registers are short: only the part that varies by lane is kept."""
@@ -196,6 +202,8 @@ class Lowering:
 
     def _sum(self, formula: Index, into: Register | None) -> Register:
         terms, constant = self._terms(formula)
+        if self.thrifty and constant and self.is_changing(formula) and len(terms) > 1:
+            return self.binary("add", self.value(formula - constant), constant, into)
         # Cut off what is the same in all lanes, or else in all iterations: that part is cheaper, and shared.
         is_major = self.tables.varies_by_lane if self.tables.varies_by_lane(formula) else self.is_changing
         major = [term for term in terms if is_major(term[1])] or terms

@@ -3,8 +3,7 @@
 None of this is trusted. The prover checks each claim against the printed instruction, and that the
 claims together are all that the kernel has to do.
 
-A `tile` counts depths along K. It is absolute before the main loop, and relative to the current
-iteration in and after it.
+A `tile` counts depths along K from the current iteration, which is 0 ahead of the main loop.
 """
 
 from __future__ import annotations

@@ -17,7 +17,7 @@ _LDS_WORD = 1  # of a TDM descriptor
 
 
 class Refill:
-    """`now` is the iteration that tiles are counted from: 0 ahead of the loop."""
+    """Tiles are counted from the current iteration, which is 0 ahead of the loop."""
 
     def __init__(self, context: Context, plan: Plan, stream: Stream, number: int) -> None:
         self._context, self._plan, self._stream, self._number = context, plan, stream, number
@@ -25,8 +25,16 @@ class Refill:
         if self._write.instruction.path == "async" or self._write.source is None:
             raise Unsupported(f"{self._name}: {self._write.instruction.name} is not emitted")
         self._source = self._write.source
-        self.addresses = LdsAddresses(context, stream, self._write, "write_address")
-        self._instances = sorted(self.addresses.of)
+        self._instances = [tuple(point.values()) for point in self._write.instances()]
+        home = None
+        with context.builder.noting(f"{self._name}.descriptor"):
+            if self._write.box:
+                uses = [self._copy(counters, 0) for counters in self._instances]
+                self._descriptor = context.descriptor_registers(uses, skip=_LDS_WORD)
+                home = self._descriptor.register.part(_LDS_WORD) if len(uses) == 1 else None
+            else:
+                self._descriptor = context.descriptor_registers([self._buffer(0)])
+        self.addresses = LdsAddresses(context, stream, self._write, "write_address", home)
         self._staged: dict[Index, tuple[Counters, Register]] = {}
         if self._write.instruction.path == "store":
             for counters in self._instances:
@@ -36,20 +44,15 @@ class Refill:
                         context.builder.new("V", -(-self._write.fetch_bytes // 4)),
                     )
 
-    def set_up(self) -> None:
-        iteration = self._context.gemm.iteration
-        if self._write.box:
-            uses = [self._copy(counters, iteration) for counters in self._instances]
-        else:
-            uses = [self._stream.descriptor(iteration)]
-        with self._context.builder.noting(f"{self._name}.descriptor"):
-            self._descriptor = self._context.descriptor_registers(uses)
+    def _buffer(self, tile: int) -> Descriptor:
+        return self._stream.descriptor(self._context.gemm.iteration + tile)
 
     def _bound(self, formula: Index, counters: Counters) -> Index:
         return self._stream.bound(formula, counter_values(self._write, counters))
 
-    def _copy(self, counters: Counters, tile: Index) -> Descriptor:
-        return self._stream.copy(self._write, counter_values(self._write, counters), tile, ZERO)
+    def _copy(self, counters: Counters, tile: int) -> Descriptor:
+        values = counter_values(self._write, counters)
+        return self._stream.copy(self._write, values, self._context.gemm.iteration + tile, ZERO)
 
     def _load(self, descriptor: Descriptor) -> Register:
         with self._context.builder.noting(f"{self._name}.descriptor"):
@@ -59,11 +62,11 @@ class Refill:
         lowering = self._context.lowering
         return lowering.vector(formula) if self._plan.keep_offsets else lowering.fleeting(formula)
 
-    def stage(self, now: Index, tile: int) -> None:
+    def stage(self, tile: int) -> None:
         """Through registers: start the loads that the next `fill` will store."""
         context, builder = self._context, self._context.builder
         for source, (counters, register) in self._staged.items():
-            descriptor = self._load(self._stream.descriptor(now + tile))
+            descriptor = self._load(self._buffer(tile))
             with builder.noting(f"{self._name}.global_offset"):
                 for start in range(0, self._write.fetch_bytes, MAX_LOAD_BYTES):
                     width = min(self._write.fetch_bytes - start, MAX_LOAD_BYTES)
@@ -75,13 +78,13 @@ class Refill:
                     meaning = Loads(self._name, self._number, counters, tile, start)
                     context.buffer_access(op, into, self._offset(offset), descriptor, immediate, meaning)
 
-    def fill(self, now: Index, tile: int) -> None:
+    def fill(self, tile: int) -> None:
         issue = {"direct": self._direct, "tensor": self._tensor, "store": self._store}[
             self._write.instruction.path
         ]
         for counters in self._instances:
-            issue(self.addresses.of[counters], Fills(self._name, self._number, counters, tile), now + tile)
-        self.stage(now, tile + 1)
+            issue(self.addresses.of[counters], Fills(self._name, self._number, counters, tile))
+        self.stage(tile + 1)
 
     def _point(self, register: Register, address: Address, less: int = 0) -> None:
         builder = self._context.builder
@@ -91,8 +94,8 @@ class Refill:
             else:
                 builder.salu("s_add_u32", address.register, address.offset - less, into=register)
 
-    def _direct(self, address: Address, meaning: Fills, tile: Index) -> None:
-        context, descriptor = self._context, self._load(self._stream.descriptor(tile))
+    def _direct(self, address: Address, meaning: Fills) -> None:
+        context, descriptor = self._context, self._load(self._buffer(meaning.tile))
         source = self._bound(self._source, meaning.counters)
         offset, immediate = context.split_immediate(source, at_most=address.first.lo + address.offset)
         self._point(M0, address, less=immediate)  # the immediate moves the LDS address too
@@ -103,14 +106,14 @@ class Refill:
                     self._write.instruction.name, None, vaddr, descriptor, immediate, meaning
                 )
 
-    def _tensor(self, address: Address, meaning: Fills, tile: Index) -> None:
-        descriptor = self._load(self._copy(meaning.counters, tile))
+    def _tensor(self, address: Address, meaning: Fills) -> None:
+        descriptor = self._load(self._copy(meaning.counters, meaning.tile))
         self._point(descriptor.part(_LDS_WORD), address)
         with self._context.builder.noting(f"{self._name}.descriptor"):
             groups = descriptor.part(0, 4), descriptor.part(4, 8)
             self._context.builder.add(self._write.instruction.name, *groups, meaning=meaning)
 
-    def _store(self, address: Address, meaning: Fills, _: Index) -> None:
+    def _store(self, address: Address, meaning: Fills) -> None:
         builder, loaded, kept = self._context.builder, self._stream.memory.dtype, self._stream.tensor.dtype
         staged = self._staged[self._bound(self._source, meaning.counters)][1]
         wanted = [

@@ -5,7 +5,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ldsproof.emit.isa import BANK, MEMORY, Instruction, Register, bank_fields
+from ldsproof.emit.isa import BANK, MEMORY, Instruction, Register, bank_fields, counter_of, waited_for
+from ldsproof.model.targets import Target
 
 SET_BANKS = "s_set_vgpr_msb"
 
@@ -18,26 +19,30 @@ def _needs(instruction: Instruction) -> dict[int, int]:
     }
 
 
-def needs_replay_wait(previous: Instruction | None) -> bool:
-    """A memory instruction may be replayed, so its banks must stay until its addresses are translated."""
-    return previous is not None and previous.kind in MEMORY
+def may_replay(before: Instruction | None, instruction: Instruction, target: Target) -> Instruction | None:
+    """The memory instruction that could still be replayed after this one, given the one before it.
+    The banks must not change until its addresses are translated."""
+    if instruction.kind not in ("control", "label"):
+        return instruction if instruction.kind in MEMORY else None
+    counts = waited_for(instruction)
+    return None if before and 0 in (counts.get("x"), counts.get(counter_of(before, target) or "")) else before
 
 
-def select_banks(code: Sequence[Instruction]) -> list[Instruction]:
+def select_banks(code: Sequence[Instruction], target: Target) -> list[Instruction]:
     """Each setting lasts as long as the instructions after it can share it. None outlasts a label."""
     needs = [_needs(instruction) for instruction in code]
     if not any(bank for need in needs for bank in need.values()):
         return list(code)
     result: list[Instruction] = []
     setting: dict[int, int] | None = dict.fromkeys(range(4), 0)
-    start = previous = None
+    start = replayable = None
     for instruction, need in zip(code, needs, strict=True):
         if instruction.kind == "label":
             setting = None
         if need and (
             setting is None or any(setting.get(field, bank) != bank for field, bank in need.items())
         ):
-            result += [Instruction("s_wait_xcnt", (0,))] * needs_replay_wait(previous)
+            result += [Instruction("s_wait_xcnt", (0,))] * (replayable is not None)
             setting, start = {}, len(result)
             result.append(Instruction(SET_BANKS))
         if need and setting is not None and start is not None:
@@ -46,5 +51,5 @@ def select_banks(code: Sequence[Instruction]) -> list[Instruction]:
                 SET_BANKS, (sum(bank << 2 * field for field, bank in setting.items()),)
             )
         result.append(instruction)
-        previous = previous if instruction.kind in ("control", "label") else instruction
+        replayable = may_replay(replayable, instruction, target)
     return result

@@ -45,7 +45,7 @@ class WideLowering:
         if formula.op != "add":
             raise Unsupported(f"`{formula}` is not an address that the scalar unit can form")
         last = weighted_sum(term for term in terms if self.lowering.is_changing(term[1]))
-        if last is ZERO or last is formula:
+        if last is ZERO or last is formula or (self.lowering.thrifty and constant):
             last = weighted_sum(terms[:1]) if not constant else index(constant)
         (a, a_high), (b, b_high) = self.value(formula - last), self.value(last)
         builder = self.lowering.builder
@@ -75,7 +75,8 @@ class WideLowering:
 class DescriptorRegisters:
     """Scalar registers that hold one descriptor after another. Only the words that differ are rewritten."""
 
-    def __init__(self, wide: WideLowering, uses: Sequence[Descriptor]) -> None:
+    def __init__(self, wide: WideLowering, uses: Sequence[Descriptor], skip: int | None = None) -> None:
+        """The word at `skip` is left to the caller."""
         self._wide, lowering, first = wide, wide.lowering, uses[0]
         self.register = lowering.builder.new("S", len(first.words))
         self._fixed = {
@@ -86,7 +87,7 @@ class DescriptorRegisters:
             and not lowering.is_changing(word)
         }
         with lowering.builder.writing(lowering.hoisted):
-            for position in sorted(self._fixed):
+            for position in sorted(self._fixed - {skip}):
                 lowering.assign(self.register.part(position), first.words[position])
         self._holds: dict[int, Index] = {}
 

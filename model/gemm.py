@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
+from math import gcd
 
 import numpy as np
 
@@ -73,7 +74,8 @@ class Stream:
     def origin(self, tile: Formula) -> Index:
         """The address of the tile's first element: this is the pointer advance."""
         name, granule = self.tensor.name, self.memory.granules[0]
-        batch = self.gemm.group(2) * (arguments.batch_stride(name) * self.memory.dtype.bits // 8)
+        unit = 8 // gcd(self.memory.dtype.bits, 8)  # elements in a whole number of bytes
+        batch = self.gemm.group(2) * (arguments.batch_stride(name) // unit) * self.memory.dtype.bytes_of(unit)
         first_row = self.gemm.first_row(self.axis) // granule * granule
         return arguments.pointer(name) + batch + self.memory.offset(first_row, self.depth * index(tile))
 

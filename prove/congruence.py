@@ -1,0 +1,90 @@
+"""Turns "this register equals that formula" into claims that a solver finds easy.
+
+Both are polynomials in run-time quantities (strides, pointers, the iteration) whose coefficients are
+formulas of the wave, the lane and the buffer. It is enough that the coefficients agree, and that
+holds for every stride at once. Inside a minimum or a condition, coefficients that are equal but spelt
+differently are first given one spelling; each such step is a claim of its own.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator
+
+from ldsproof.emit.isa import WORD
+from ldsproof.model.evaluate import Grid
+from ldsproof.model.expr import Index, apply, by_name, equal, index, total
+from ldsproof.model.polynomial import by_run_time_factor, combine, expand
+from ldsproof.prove.claims import Always
+
+_TRIALS = 48
+
+
+class Congruence:
+    def __init__(self, small: tuple[Index, ...]) -> None:
+        self._small, self._grid = frozenset(small), Grid(small)
+        self._canonical: dict[Index, Index] = {}
+        self._spellings: dict[bytes, Index] = {}
+        self.lemmas: dict[Index, None] = {}  # conditions on the small variables, in the order found
+
+    def _respelt(self, coefficient: Index) -> Index:
+        if coefficient.is_constant:
+            return coefficient
+        table = self._grid.table(coefficient).ravel()
+        level = int(table[0])
+        shape = table - level
+        chosen = (
+            self._spellings.setdefault(repr(shape.tolist()).encode(), coefficient - level)
+            if shape.any()
+            else index(0)
+        )
+        if chosen + level is not coefficient:
+            self.lemmas[equal(coefficient, chosen + level)] = None
+        return chosen + level
+
+    def _argument(self, formula: Index) -> Index:
+        groups = by_run_time_factor(expand(self._canon(formula)), self._small)
+        return total(apply("mul", self._respelt(c), *factors) for factors, c in groups.items())
+
+    def _canon(self, formula: Index) -> Index:
+        if formula.op == "var" or formula.variables <= self._small:
+            return formula
+        if formula not in self._canonical:
+            op, args = formula.op, formula.args
+            if op in ("add", "mul"):
+                result = apply(op, *map(self._canon, args))
+            elif op == "rem" and args[1].lo == WORD:  # so that the two halves of a pointer add up to it
+                result = self._canon(args[0]) - WORD * self._canon(args[0] // WORD)
+            elif op == "exp2":  # its argument must keep its range
+                result = apply(op, self._canon(args[0]))
+            else:
+                result = apply(op, *map(self._argument, args))
+            self._canonical[formula] = result
+        return self._canonical[formula]
+
+    def conditions(self, actual: Index, expected: Index, modulus: int) -> list[Index] | None:
+        """True conditions on the small variables from which the congruence follows, if there are any."""
+        if actual is expected:
+            return []
+        difference = combine((1, expand(self._canon(actual))), (-1, expand(self._canon(expected))))
+        difference = {monomial: c for monomial, c in difference.items() if c % modulus}
+        coefficients = by_run_time_factor(difference, self._small).values()
+        if any((self._grid.sparse(c % modulus) != 0).any() for c in coefficients):
+            return None
+        return [equal(c if abs(c.lo) + abs(c.hi) < modulus else c % modulus, 0) for c in coefficients]
+
+    def _trials(self, formula: Index) -> Iterator[dict[Index, int]]:
+        chance = random.Random(0)
+        for _ in range(_TRIALS):
+            bits = chance.choice((2, 6, 10, 48))
+            wide = by_name(formula.variables - self._small)
+            yield {v: min(v.lo + chance.getrandbits(chance.randint(1, bits)), v.hi) for v in wide}
+
+    def refutable(self, actual: Index, expected: Index, modulus: int) -> tuple[Always, dict[Index, int]]:
+        """For a pair whose coefficients differ: the claim at run-time values that break it, which are
+        returned too, or else the whole claim for the solver."""
+        holds = equal((actual - expected) % modulus, 0)
+        for trial in self._trials(holds):
+            if (claim := Always(holds.subs(trial))).search().witness is not None:
+                return claim, trial
+        return Always(holds), {}
