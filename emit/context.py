@@ -29,7 +29,7 @@ class Plan:
 
 
 class Context:
-    """Values that outlast the loop are computed in the code that the builder was writing when this was made."""
+    """What is hoisted goes into the code that the builder was writing when this was made."""
 
     def __init__(self, builder: Builder, gemm: Gemm, tables: Tables, thrifty: bool = False) -> None:
         self.builder, self.gemm, self.tables = builder, gemm, tables
@@ -83,7 +83,7 @@ class Context:
             self.builder.add(move, dialect.exec, -1)
 
     def meet(self, reads: bool, tile: int | None) -> None:
-        """Finish this wave's LDS reads, or its writes up to a tile, then wait for the other waves to do so."""
+        """Finish this wave's LDS reads, or its writes up to a tile; then wait until all waves have."""
         with self.builder.noting(""):
             self.builder.add(AWAIT, meaning=Settles(reads, tile))
             if self.gemm.layout.threads.waves == 1:

@@ -148,5 +148,6 @@ def emit_kernel(layout: Layout) -> Kernel:
     waves = layout.threads.waves
     cause = f"the wave tile does not fit the {short} registers"
     if short == "vector":
-        cause += f": with {waves} wave{'s' * (waves > 1)} each may use {budget.limit}, and the sums alone take {budget.sums}"
+        cause += f": in a workgroup of {waves} each wave may use {budget.limit},"
+        cause += f" and the sums alone take {budget.sums}"
     raise InputError(cause, "MatrixInstruction")

@@ -37,7 +37,7 @@ class _Chunk:
 
 
 def streamed_axis(product: Product) -> int:
-    """One operand's tiles stay in registers for a whole K step, and the other's pass by. The smaller stays."""
+    """The smaller operand's tiles stay in registers for a whole K step, and the other's pass by."""
     a, b = (product.tiles[axis] * product.instruction.registers(axis ^ product.swapped) for axis in (0, 1))
     return int(b > a)
 
@@ -82,7 +82,7 @@ class Loop:
     def __init__(
         self, context: Context, plan: Plan, accumulators: Mapping[tuple[int, int], Register], in_bursts: bool
     ) -> None:
-        """`in_bursts` keeps a chunk's other work together, where each change of register bank costs an instruction."""
+        """`in_bursts` keeps a chunk's other work together, to save changes of register bank."""
         self._context, self._plan, self._accumulators, self._in_bursts = (
             context,
             plan,

@@ -52,7 +52,7 @@ def _require(fits: bool, formula: Index) -> None:
 
 def _signed(*formulas: Index) -> tuple[Index, ...]:
     for formula in formulas:
-        _require(-WORD // 2 <= formula.lo and formula.hi < WORD // 2, formula)
+        _require(formula.lo >= -WORD // 2 and formula.hi < WORD // 2, formula)
     return formulas
 
 
@@ -128,7 +128,7 @@ class Lowering:
 
     @contextmanager
     def first_values(self) -> Iterator[Callable[[Register, Index], None]]:
-        """Yields a way to set up registers that will change later. Until then, others may be made from them."""
+        """Yields a way to set up registers that change later. Until then, others may be made from them."""
         lent: list[Register] = []
 
         def initialise(register: Register, formula: Index) -> None:
@@ -195,7 +195,7 @@ class Lowering:
         own = frozenset((self.tables.threads.wave, self.tables.threads.lane))
         pieces: Terms = []
         for factors, coefficient in by_run_time_factor(expand(formula), own).items():
-            terms, constant = coefficient.linear()
+            terms, _ = coefficient.linear()
             varying = weighted_sum(term for term in terms if self.tables.varies_by_lane(term[1]))
             pieces += [(1, apply("mul", part, *factors)) for part in (varying, coefficient - varying)]
         return weighted_sum(pieces).linear()
@@ -246,7 +246,7 @@ class Lowering:
         return self.binary("add", self.value(scale * term), self.value(addend), into)
 
     def _multiply(self, a: Index, b: Index, addend: Index, into: Register | None) -> Register:
-        narrow = self.tables.varies_by_lane(a) and all(0 <= x.lo and x.hi < _U24 for x in (a, b))
+        narrow = self.tables.varies_by_lane(a) and all(x.lo >= 0 and x.hi < _U24 for x in (a, b))
         if addend is ZERO:
             x, y = self.value(a), self.value(b)
             return (

@@ -68,7 +68,8 @@ class _Run:
             )
 
     def run(self) -> None:
-        for self.position, instruction in enumerate(self.program.code):
+        for position, instruction in enumerate(self.program.code):
+            self.position = position
             if instruction.kind in ("label", "branch") or instruction.op == "s_endpgm":
                 self._control(instruction)
             elif instruction.meaning is None and instruction.kind in ("salu", "valu"):

@@ -166,8 +166,8 @@ class _Walk:
     def _run_from(self, start: int, state: _State, labels: dict[str, int]) -> Iterator[tuple[int, _State]]:
         """Up to the next label; yields each place that is reached, with the state there."""
         self._index(state)
-        for self.position in range(start, len(self._program.code)):
-            instruction = self._program.code[self.position]
+        for position, instruction in enumerate(self._program.code[start:], start):
+            self.position = position
             if instruction.kind == "label" and self.position > start:
                 yield self.position, state
                 return
