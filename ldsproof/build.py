@@ -25,7 +25,7 @@ CODE_OBJECT, HOST_PROGRAM = "kernel.hsaco", "host.cpp"
 
 
 @dataclass(frozen=True)
-class Gemm:
+class Request:
     """One launch: D = alpha * A * B + beta * C. Without a size, two tiles by two and four iterations."""
 
     size: tuple[int, int, int] | None = None
@@ -43,12 +43,12 @@ class Build:
     layout: Layout
     kernel: Kernel | None
 
-    def launch(self, gemm: Gemm) -> dict[str, Any]:
+    def launch(self, request: Request) -> dict[str, Any]:
         product = self.layout.product
         assert self.kernel and product, "only a proved kernel can be launched"
-        size = gemm.size or (2 * product.extent[0], 2 * product.extent[1], 4 * product.depth)
+        size = request.size or (2 * product.extent[0], 2 * product.extent[1], 4 * product.depth)
         try:
-            return launch_document(self.kernel, size, gemm.batch, gemm.alpha, gemm.beta)
+            return launch_document(self.kernel, size, request.batch, request.alpha, request.beta)
         except InputError as error:
             raise error.within(self.problem.id) from None
 
@@ -78,9 +78,9 @@ def build(problem: Problem, settings: ProofSettings | None = None) -> Build:
     return Build(problem, Verdict.of(problem, proof.report), proof.layout, kernel)
 
 
-def write_build(built: Build, folder: Path | str, gemm: Gemm, host: bool = False) -> list[str]:
+def write_build(built: Build, folder: Path | str, request: Request, host: bool = False) -> list[str]:
     """Write a proved kernel's files and give their names. Without an LLVM there is no code object."""
-    launch = built.launch(gemm)
+    launch = built.launch(request)
     assert built.kernel
     files: dict[str, str | bytes] = {"kernel.s": built.kernel.text}
     with suppress(llvm.ToolchainMissing):
@@ -96,10 +96,10 @@ def write_build(built: Build, folder: Path | str, gemm: Gemm, host: bool = False
     return list(files)
 
 
-def run_build(built: Build, gemm: Gemm) -> Audit:
+def run_build(built: Build, request: Request) -> Audit:
     """Run a proved kernel on the emulator, and compare with NumPy."""
     from ldsproof.audit import audit, parse_launch
 
-    launch = parse_launch(built.launch(gemm), built.problem.id)
+    launch = parse_launch(built.launch(request), built.problem.id)
     assert built.kernel
     return audit(built.kernel.text, launch)

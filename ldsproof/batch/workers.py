@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import math
 import multiprocessing
 import os
 import signal
@@ -22,6 +23,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 _MAX_CHUNK = 64  # neighbours in a library share tensors, whose proofs a worker remembers
+_POLL_SECONDS = 0.1
+_STARTING = ...  # sent before a run of calls, so that a new worker's imports do not count against its time
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,9 @@ def _serve(connection: Connection, parents_end: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent deals with Ctrl-C
     with suppress(EOFError, OSError):
         while True:
-            for function in connection.recv():
+            functions = connection.recv()
+            connection.send(_STARTING)
+            for function in functions:
                 connection.send(attempt(function))
 
 
@@ -130,19 +135,15 @@ class Processes:
 
     def finished(self) -> Iterator[tuple[Hashable, Any]]:
         self._hand_out()
-        busy = [worker for worker in self._workers if worker.calls]
-        ready = wait([worker.connection for worker in busy], self._timeout_seconds and 0.1)
+        busy, limit = [worker for worker in self._workers if worker.calls], self._timeout_seconds
+        ready = wait([worker.connection for worker in busy], limit and _POLL_SECONDS)
         for worker in busy:
             call = worker.calls[0]
             if worker.connection in ready:
-                yield call.ticket, self._receive(worker)
-            elif self._timeout_seconds and not call.is_reading:  # noqa: SIM102 (clearer apart)
-                if time.monotonic() - worker.since > self._timeout_seconds:
-                    self._retire(worker)
-                    yield (
-                        call.ticket,
-                        Lost(f"it took longer than the time limit of {self._timeout_seconds} s"),
-                    )
+                yield from self._receive(worker)
+            elif limit and not call.is_reading and time.monotonic() - worker.since > limit:
+                self._retire(worker)
+                yield call.ticket, Lost(f"it took longer than the time limit of {limit} s")
 
     def close(self) -> None:
         while self._workers:
@@ -155,7 +156,7 @@ class Processes:
             else:
                 count = min(_MAX_CHUNK, -(-len(self._waiting) // (2 * self.size)))
                 worker.calls.extend(self._waiting.popleft() for _ in range(count))
-            worker.since = time.monotonic()
+            worker.since = math.inf
             with suppress(OSError):  # if it has just died, `_receive` finds out
                 worker.connection.send([call.function for call in worker.calls])
 
@@ -169,16 +170,16 @@ class Processes:
         self._workers.append(_Worker.start())
         return self._workers[-1]
 
-    def _receive(self, worker: _Worker) -> Any:
+    def _receive(self, worker: _Worker) -> Iterator[tuple[Hashable, Any]]:
         try:
             result = worker.connection.recv()
         except (EOFError, OSError):
             self._retire(worker)
             code = worker.process.exitcode or 0
-            return Lost(f"the worker died ({f'signal {-code}' if code < 0 else f'exit code {code}'})")
-        worker.calls.popleft()
+            result = Lost(f"the worker died ({f'signal {-code}' if code < 0 else f'exit code {code}'})")
         worker.since = time.monotonic()
-        return result
+        if result is not _STARTING:
+            yield worker.calls.popleft().ticket, result
 
     def _retire(self, worker: _Worker) -> None:
         """The call that it was running is lost; those after it go to another worker."""

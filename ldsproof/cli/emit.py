@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from ldsproof.build import CODE_OBJECT, HOST_PROGRAM, Build, Gemm, build, write_build
+from ldsproof.build import CODE_OBJECT, HOST_PROGRAM, Build, Request, build, write_build
 from ldsproof.cli import arguments
 from ldsproof.cli.output import exit_code, print_error, print_json, print_lines
 from ldsproof.cli.verdicts import describe_failures, headline, wrapped
@@ -36,9 +36,9 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
     arguments.add_proof_options(parser)
 
 
-def requested(args: argparse.Namespace) -> tuple[Build, Gemm]:
+def requested(args: argparse.Namespace) -> tuple[Build, Request]:
     built = build(arguments.single_problem(args), arguments.proof_settings(args))
-    return built, Gemm(args.size, args.batch, args.alpha, args.beta)
+    return built, Request(args.size, args.batch, args.alpha, args.beta)
 
 
 def describe_build(built: Build) -> Iterator[str]:
@@ -49,7 +49,7 @@ def describe_build(built: Build) -> Iterator[str]:
     if built.kernel:
         counts = asdict(built.kernel.counts)
         registers = ", ".join(f"{counts[name]} {name[:-1].upper()}s" for name in ("vgprs", "agprs", "sgprs"))
-        yield f"{built.kernel.name}: {registers}, {built.layout.lds_bytes:,} bytes of LDS"
+        yield f"{built.kernel.name}: {registers}, {built.kernel.gemm.lds_bytes:,} bytes of LDS"
         yield from wrapped("left out of the kernel", ", ".join(built.problem.left_out))
 
 
@@ -64,8 +64,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    built, gemm = requested(args)
-    names = write_build(built, args.output, gemm, args.host) if built.kernel else []
+    built, request = requested(args)
+    names = write_build(built, args.output, request, args.host) if built.kernel else []
     if args.json:
         print_json({**built.proof(), "files": [str(args.output / name) for name in names]})
     else:

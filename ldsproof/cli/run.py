@@ -16,9 +16,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    built, gemm = requested(args)
+    built, request = requested(args)
     if built.kernel:
-        result = run_build(built, gemm)
+        result = run_build(built, request)
         document, lines = result.to_json(), list(describe(result, "kernel.s"))
     else:
         status = "failed" if built.verdict.status is Status.REFUTED else str(built.verdict.status)

@@ -1,0 +1,100 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import z3
+
+from ldsproof.batch import ProofSettings, judge, judge_files
+from ldsproof.inputs import read_problems
+from tests.cli.support import SUBTILE, layout, ldsproof, logic, solution, write
+
+WRONG = layout(reader="{row} & 7")
+SLOW = layout("0")
+
+
+def test_a_configuration_is_proved_with_its_kernel():
+    ran = ldsproof("prove", write("c.yaml", SUBTILE), "--json")
+    [result] = ran.json["results"]
+    assert (ran.code, result["status"], result["ways"]) == (0, "proved", {"A": 1, "B": 1})
+    assert result["covers"] == "layout and kernel"
+    assert {"banks", "agreement", "lowering", "ordering", "hazard"} <= {
+        o["kind"] for o in result["obligations"]
+    }
+    text = ldsproof("prove", "c.yaml").out
+    for told in ("bank model measured", "strides, in elements", "MacroTile0=32", "the layout and its kernel"):
+        assert told in text
+    assert ldsproof("prove", "c.yaml", "--upstream", "--json").json["results"][0]["covers"] == "layout"
+
+
+def test_a_conflict_is_slow_and_points_to_solve():
+    ran = ldsproof("prove", write("slow.yaml", SLOW))
+    assert ran.code == 1
+    assert ran.out.startswith("banks: A: ds_read_b128")
+    assert "right, but slow" in ran.out
+    assert "ldsproof solve slow.yaml" in ran.out
+    assert [ldsproof("prove", "slow.yaml", "--max-ways", n).code for n in (3, 4, "any")] == [1, 0, 0]
+
+
+def test_the_summary_has_the_wrong_first_and_ranks_the_slow():
+    write("a.yaml", layout())
+    write("b.yaml", layout("0", pitch=144))
+    write("c.yaml", SLOW)
+    write("d.yaml", WRONG)
+    ran = ldsproof("prove", ".")
+    assert ran.code == 1
+    assert sorted("abcd", key=lambda name: ran.out.index(f"{name}.yaml")) == list("dcba")
+    assert "3 refuted, 1 proved (1 wrong, 2 slow)" in ran.out
+
+
+def test_exit_codes_take_bad_input_then_refuted_then_undecided():
+    write("custom.yaml", logic(solution(CustomKernelName="hand_written")))
+    write("wrong.yaml", WRONG)
+    write("bad.yaml", SUBTILE | {"DepthU": 65})
+    assert ldsproof("prove", "custom.yaml").code == 3
+    assert ldsproof("prove", "custom.yaml", "wrong.yaml").code == 1
+    ran = ldsproof("prove", ".", "--json")
+    assert ran.code == 2
+    assert [result["status"] for result in ran.json["results"]] == ["unsupported", "refuted"]
+    assert [(error["file"], error["key"]) for error in ran.json["errors"]] == [("bad.yaml", "DepthU")]
+
+
+def test_a_spent_budget_is_unknown():
+    ran = ldsproof("prove", write("a.yaml", layout()), "--engine", "z3", "--budget", "1", "--json")
+    assert (ran.code, ran.json["status"]) == (3, "unknown")
+
+
+@pytest.mark.parametrize(("flags", "asks_z3"), [([], False), (["--engine", "both"], True)])
+def test_logic_files_are_enumerated_unless_asked(flags, asks_z3):
+    ran = ldsproof("prove", write("l.yaml", logic(solution())), "--max-ways", "any", "--json", *flags)
+    [result] = ran.json["results"]
+    assert (result["status"], result["covers"], result["upstream"]) == ("proved", "layout", True)
+    assert any("z3" in obligation["decided_by"] for obligation in result["obligations"]) == asks_z3
+
+
+def test_saved_queries_replay():
+    ldsproof("prove", write("wrong.yaml", WRONG), "--dump-smt", "smt")
+    answers = set()
+    for path in Path("smt").iterdir():
+        solver = z3.Solver()
+        solver.from_file(str(path))
+        answers.add(("-agreement-" in path.name, str(solver.check())))
+    assert (True, "sat") in answers
+    assert (False, "unsat") in answers
+    assert (False, "sat") not in answers
+
+
+def test_junit_keeps_names_as_text():
+    name = write('<a & "b">\x01.yaml', WRONG)
+    ldsproof("prove", name, write("good.yaml", layout()), "--junit", "out/junit.xml")
+    suite = ElementTree.parse("out/junit.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
+    assert suite[0].get("name") == '<a & "b">\\x01.yaml'
+    assert suite[0].find("failure").get("message").startswith("agreement")
+
+
+@pytest.mark.parametrize("document", [SLOW, WRONG, logic(solution(pad=0))])
+def test_a_verdict_survives_the_trip_through_the_cache(document):
+    [problem] = read_problems(write("a.yaml", document))
+    [verdict] = judge_files(["a.yaml"], settings=ProofSettings())
+    assert verdict.report == judge(problem).report
+    assert verdict.to_json() == judge(problem).to_json()

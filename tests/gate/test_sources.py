@@ -1,0 +1,98 @@
+"""Revisions and assembly as inputs, and the outputs for CI systems."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+from tests.cli.support import layout, ldsproof, logic, solution, write
+from tests.support import ROOT
+
+
+def git(*arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    return subprocess.run(["git", *identity, *arguments], check=True, capture_output=True, text=True).stdout
+
+
+def copy_kernel(folder="."):
+    for name in ("small_gemm.s", "small_gemm.json"):
+        shutil.copy(ROOT / "tests" / "audit" / name, folder)
+
+
+def test_a_revision_can_stand_in_for_the_lock(monkeypatch):
+    os.mkdir("k")
+    for name in "abc":
+        write(f"k/{name}.yaml", layout())
+    copy_kernel("k")
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "base")
+    assert ldsproof("check", "k/small_gemm.s", "k/a.yaml", "--base", "HEAD").code == 0
+    write("k/a.yaml", layout("{row} & 7"))
+    os.rename("k/b.yaml", "k/d.yaml")
+    status = git("status", "--short")
+    monkeypatch.chdir("k")
+    ran = ldsproof("check", ".", "--base", "HEAD", "--json")
+    found = {(change["id"], change["kind"]) for change in ran.json["changes"]}
+    assert (ran.code, found) == (1, {("a.yaml", "address"), ("b.yaml", "removed"), ("d.yaml", "added")})
+    assert "no revision 'absent'" in ldsproof("check", ".", "--base", "absent").err
+    monkeypatch.chdir("..")
+    assert git("status", "--short") == status
+
+
+def test_assembly_is_gated_by_its_addresses():
+    copy_kernel()
+    kernel = Path("small_gemm.s")
+    assert ldsproof("lock", ".", "--json").json["statuses"] == {"passed": 1}
+    kernel.write_text("; a comment\n" + kernel.read_text())
+    assert ldsproof("check", ".").code == 0
+    lines = kernel.read_text().splitlines()
+    number = next(
+        n for n, line in enumerate(lines) if re.match(r"\s*ds_read\S+ [^;]*$", line) and "offset" not in line
+    )
+    lines[number] += " offset:16"
+    kernel.write_text("\n".join(lines))
+    changes = {change["kind"]: change for change in ldsproof("check", ".", "--json").json["changes"]}
+    assert changes["proof"]["now"] == "failed"
+    assert (changes["address"]["line"], changes["address"]["now"] - changes["address"]["was"]) == (
+        number + 1,
+        16,
+    )
+
+
+def test_assembly_needs_a_launch_file():
+    Path("k.s").touch()
+    assert "k.json" in ldsproof("lock", "k.s").err
+
+
+def test_junit_markdown_and_annotations():
+    name = "a|`<b>,%.yaml"
+    ldsproof("lock", write(name, logic(solution(0), solution(4))))
+    write(name, logic(solution(0), solution(8)))
+    ran = ldsproof("check", name, "--junit", "j.xml", "--markdown", "m.md", "--annotations")
+    line = Path(name).read_text().splitlines().index("  - SolutionIndex: 1") + 1
+    assert f"::error file=a|`<b>%2C%25.yaml,line={line},title=ldsproof address::" in ran.out
+    cases = ElementTree.parse("j.xml").findall(".//testcase")
+    assert [(case.get("name"), len(case)) for case in cases] == [(f"{name}#0", 0), (f"{name}#1", 1)]
+    rows = [row for row in Path("m.md").read_text().splitlines() if row.startswith("| address")]
+    assert rows
+    assert all(len(re.findall(r"(?<!\\)\|", row)) == 4 and row.count("`") == 4 for row in rows)
+    assert ldsproof("check", name, "--annotations", "--json").json["status"] == "failed"
+
+
+def test_the_hook_runs_a_check():
+    [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    ldsproof("lock", write("a.yaml", layout()))
+    write("a.yaml", layout("0"))
+    assert hook["pass_filenames"] is False
+    assert ldsproof(*hook["entry"].split()[1:], "a.yaml").code == 1
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_the_workflow_and_its_use_of_the_action():
+    subprocess.run(["actionlint", ".github/workflows/ci.yml"], cwd=ROOT, check=True)
