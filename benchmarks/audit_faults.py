@@ -51,7 +51,7 @@ FAULTS = {
     "changed mask": Fault(
         r"(v_and_b32\w* v\d+[^,\n]*, )(0x[\da-f]{1,3}|\d+),",
         lambda m: f"{m[1]}{int(m[2], 0) & int(m[2], 0) - 1},",
-        _ADDRESSING | {"result"},
+        _ADDRESSING,
     ),
     "dropped barrier": Fault(
         r"s_barrier\n|s_barrier_signal -1(\n(?:.*\n)*?\s*)s_barrier_wait -1",

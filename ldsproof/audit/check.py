@@ -7,7 +7,8 @@ from math import prod
 from typing import Any
 
 from ldsproof.audit.banks import BankUse, judge_banks
-from ldsproof.audit.device import KERNARG, PACKET, Device, load_device
+from ldsproof.audit.compare import differences, miscounted_terms
+from ldsproof.audit.device import KERNARG, PACKET, Device, load_device, pack_arguments
 from ldsproof.audit.launch import Launch, Tensor
 from ldsproof.audit.problem import make_problem
 from ldsproof.audit.source import MAX_KERNARG_BYTES, hidden_arguments, read_program
@@ -51,7 +52,10 @@ def audit(assembly: str, launch: Launch, *, max_ways: int | None = None, file: s
     outcome = run(program, dispatch, device.memory, device.origins)
     banks = judge_banks(target(program.target), outcome.traffic, max_ways or 1)
     findings = [*outcome.findings, *banks.wrong, *(banks.slow if max_ways else ())]
-    findings += device.differences() if outcome.finished else []
+    wrong = differences(device) if outcome.finished else []
+    findings += [difference.finding for difference in wrong]
+    if wrong and wrong[-1].finding.line and not outcome.findings:
+        findings += miscounted_terms(program, dispatch, device, wrong[-1])
     findings.sort(key=lambda finding: _KIND_ORDER.index(finding.kind))
     notes = () if max_ways else tuple(banks.slow)
     return Audit(
@@ -83,9 +87,8 @@ def prepare(assembly: str, launch: Launch, file: str) -> tuple[Program, Dispatch
     ]
     launch = replace(launch, args=tuple(args), target=program.target)
     kernarg_bytes = min(program.setting("kernarg_size"), MAX_KERNARG_BYTES)
-    device = load_device(
-        launch, make_problem(launch), kernarg_bytes, hidden_arguments(assembly, program, launch)
-    )
+    kernarg = pack_arguments(launch, kernarg_bytes, hidden_arguments(assembly, program, launch))
+    device = load_device(launch, make_problem(launch), kernarg)
     # No GEMM needs more than a few instructions for each product that one of its lanes forms.
     products = prod(launch.tensors["D"].shape) * max(launch.depth, 64) // prod(launch.grid + launch.block)
     limit = 50_000 + 4 * len(program.statements) + 4 * products + 64 * launch.depth

@@ -10,7 +10,7 @@ import numpy as np
 
 from ldsproof.audit.launch import Launch, Pointer, Scalar, Tensor, Workspace
 from ldsproof.audit.problem import Problem
-from ldsproof.emulator import Allocation, Finding, Memory, Origins, address_of
+from ldsproof.emulator import Allocation, Memory, Origins, address_of
 from ldsproof.emulator.formats import FORMATS, Array, join_items, split_items
 from ldsproof.emulator.tags import PADDING, PLAIN
 
@@ -23,43 +23,27 @@ _KERNARG_GRANULE_BYTES = 64
 class Device:
     launch: Launch
     problem: Problem
+    kernarg: Array
     memory: Memory
     origins: Origins
 
-    def differences(self) -> list[Finding]:
-        """How D differs from the product: a finding for each store at fault, and for what is missing."""
+    def result(self) -> tuple[Array, Array]:
+        """The values in D, and who stored each (see `Memory.stored_by`)."""
         result = self.launch.tensors["D"]
         number, offsets = FORMATS[result.dtype], result.offsets()
         span = self.memory.span(_FIRST_ARGUMENT + self.launch.args.index(result))
-        found = number.decode(split_items(self.memory.data[span], number.bits)[offsets])
-        stores = self.memory.stored_by[span][offsets * number.bits // 8]
-        expected, lines = self.problem.expected, stores >> 16
         with np.errstate(invalid="ignore"):
-            wrong = ~((found == expected) | (abs(found - expected) <= self.problem.tolerance)) | (lines == 0)
-        findings = []
-        for line in np.unique(lines[wrong]).tolist():
-            places = np.argwhere(wrong & (lines == line))
-            first = tuple(places[0].tolist())
-            name = f"D{list(first[result.shape[0] == 1 :])}"
-            share = f"{len(places)} of {wrong.size} elements"
-            if line:
-                message = f"{name} is {found[first]:g} where NumPy has {expected[first]:g} ({share})"
-                findings.append(
-                    Finding("result", line, int(stores[first] >> 8 & 255), int(stores[first] & 255), message)
-                )
-            else:
-                findings.append(Finding("result", None, None, None, f"{name} is never stored ({share})"))
-        return findings
+            values = number.decode(split_items(self.memory.data[span], number.bits)[offsets])
+        return values, self.memory.stored_by[span][offsets * number.bits // 8]
 
 
-def load_device(launch: Launch, problem: Problem, kernarg_bytes: int, hidden: dict[int, bytes]) -> Device:
-    """`hidden` holds, by offset, the arguments that the runtime supplies."""
+def load_device(launch: Launch, problem: Problem, kernarg: Array) -> Device:
     tensors = launch.tensors
     columns = {role: k.reshape(k.shape[0] * k.shape[1], k.shape[2]) for role, k in problem.k.items()}
     origins = Origins(columns, launch.scale_block)
     tag_bits = gcd(8, *(FORMATS[tensor.dtype].bits for tensor in tensors.values()))
     allocations = [
-        Allocation("the kernel arguments", _kernarg(launch, kernarg_bytes, hidden)),
+        Allocation("the kernel arguments", kernarg),
         Allocation("the dispatch packet", _packet(launch)),
     ]
     for position, arg in enumerate(launch.args):
@@ -67,14 +51,15 @@ def load_device(launch: Launch, problem: Problem, kernarg_bytes: int, hidden: di
             size = arg.size_bytes if isinstance(arg, Workspace) else 0
             allocations.append(Allocation(f"argument {position}", np.zeros(size, np.uint8), writable=True))
         elif arg.role == "D":
-            allocations.append(_allocation(arg, None, _sum_tags(launch, origins), tag_bits))
+            allocations.append(_allocation(arg, None, sum_tags(launch, origins), tag_bits))
         else:
             values = problem.values[arg.role] if arg.role != "C" or launch.factor("beta", 0) else None
             allocations.append(_allocation(arg, values, origins.tags[arg.role].reshape(arg.shape), tag_bits))
-    return Device(launch, problem, Memory(allocations, 8 // tag_bits), origins)
+    return Device(launch, problem, kernarg, Memory(allocations, 8 // tag_bits), origins)
 
 
-def _sum_tags(launch: Launch, origins: Origins) -> Array:
+def sum_tags(launch: Launch, origins: Origins) -> Array:
+    """The tag of the sum that belongs in each element of D."""
     a, b, d = (launch.tensors[role].shape for role in "ABD")
     batch, row, column = np.indices(d, sparse=True)
     return origins.sum_tags(batch % a[0] * a[1] + row, batch % b[0] * b[1] + column)
@@ -102,7 +87,8 @@ def _scalar_bytes(scalar: Scalar) -> bytes:
     return (code % (1 << number.bits)).to_bytes(number.bits // 8, "little")
 
 
-def _kernarg(launch: Launch, declared_bytes: int, hidden: dict[int, bytes]) -> Array:
+def pack_arguments(launch: Launch, declared_bytes: int, hidden: dict[int, bytes]) -> Array:
+    """The kernarg segment. `hidden` holds, by offset, the arguments that the runtime supplies."""
     fields, end = dict(hidden), 0
     for position, arg in enumerate(launch.args):
         if isinstance(arg, Tensor | Workspace):

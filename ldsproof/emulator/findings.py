@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,15 @@ class Finding:
     workgroup: tuple[int, int, int] | None = None
 
 
+class Term(NamedTuple):
+    """One product that went into the sum being watched."""
+
+    k: int
+    line: int
+    wave: int
+    lane: int
+
+
 class Log:
     """Keeps one finding per kind and line.
 
@@ -32,7 +42,9 @@ class Log:
     lanes get poison tags, and it becomes a finding when one of them is stored or used as an address.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, watched: int | None = None) -> None:
+        self.watched = watched
+        self.terms: list[Term] = []
         self.findings: dict[tuple[str, int | None], Finding] = {}
         self.enter((0, 0, 0))
 

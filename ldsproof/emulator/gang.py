@@ -62,6 +62,7 @@ class Gang:
         self.waiting = self.ended = False
         self.registers: list[Word | None] = [None] * REGISTER_COUNT
         self.registers[NULL] = self.registers[EXEC + 1] = constant(0)
+        self.spills: dict[int, Word] = {}
         self.pending: dict[int, Transfer] = {}
         self.queues: defaultdict[str, deque[Transfer]] = defaultdict(deque)
         self._take_waves(waves, np.ones((len(waves), self.lanes), np.bool_))
@@ -77,6 +78,7 @@ class Gang:
         other.pending = dict(self.pending)
         other.queues = defaultdict(deque, {name: deque(queue) for name, queue in self.queues.items()})
         for gang, chosen in ((other, leaving), (self, ~leaving)):
+            gang.spills = {slot: word.of_waves(chosen) for slot, word in self.spills.items()}
             gang.registers = [word and word.of_waves(chosen) for word in self.registers]
             gang._take_waves(self.waves[chosen], self.active[chosen])
         self.group.gangs.append(other)
@@ -137,10 +139,13 @@ class Gang:
         return word.bits.astype(np.int64)
 
     def _undefined(self, index: int) -> Word:
-        line, waves, is_vector = self.line, self.waves, index < FIRST_SGPR
+        return self.undefined(register_name(index), index < FIRST_SGPR)
+
+    def undefined(self, name: str, is_vector: bool = True) -> Word:
+        line, waves = self.line, self.waves
 
         def explain(_: int, row: int, lane: int) -> Finding:
-            message = f"{register_name(index)} has never been written"
+            message = f"{name} has never been written"
             return Finding("coverage", line, int(waves[row]), lane if is_vector else None, message)
 
         shape = self.shape if is_vector else (len(waves), 1)

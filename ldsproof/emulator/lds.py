@@ -206,7 +206,7 @@ class Lds(Bytes):
             def explain(row: int, lane: int) -> Finding:
                 byte = pattern.addresses[row, lane] + np.argmax(unwritten[row, lane]) // each
                 message = f"reads LDS byte {byte}, which nothing has written"
-                return Finding("coverage", line, int(pattern.waves[row]), lane, message)
+                return Finding("coverage", line, int(pattern.waves[row]), pattern.lane(lane), message)
 
             np.copyto(payload.tags, gang.log.defer(pattern.active.shape, explain)[..., None], where=unwritten)
         return payload

@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from ldsproof.emulator.findings import Finding, Log
+from ldsproof.emulator.findings import Finding, Log, Term
 from ldsproof.emulator.gang import Gang, Workgroup
 from ldsproof.emulator.instructions import Step, decode
 from ldsproof.emulator.instructions.control import statement_at
@@ -51,13 +51,20 @@ class Outcome:
 
     findings: list[Finding] = field(default_factory=list)
     traffic: Traffic = field(default_factory=Traffic)
+    terms: list[Term] = field(default_factory=list)
     instructions: int = 0
     finished: bool = True
 
 
-def run(program: Program, dispatch: Dispatch, memory: Memory, origins: Origins) -> Outcome:
-    """Run the workgroups one after another. They change `memory`."""
-    outcome, log = Outcome(), Log()
+def run(
+    program: Program, dispatch: Dispatch, memory: Memory, origins: Origins, watched: int | None = None
+) -> Outcome:
+    """Run the workgroups one after another. They change `memory`.
+
+    If `watched` is the tag of a sum, the outcome lists the terms that were formed for it.
+    """
+    log = Log(watched)
+    outcome = Outcome(terms=log.terms)
     steps: dict[int, Step] = {}
     with np.errstate(all="ignore"):
         for z, y, x in itertools.product(*map(range, dispatch.grid[::-1])):

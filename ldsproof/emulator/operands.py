@@ -147,7 +147,7 @@ class Instruction:
         if text is None:
             return default
         value = names.index(text) if text in names else self.number(text)
-        if names and not 0 <= value < len(names):
+        if value not in (range(len(names)) if names else range(-(1 << 31), 1 << 32)):
             raise self.invalid(f"{name} cannot be {text}")
         return value
 

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ldsproof.emulator.findings import Finding, Log
+from ldsproof.emulator.findings import Finding, Log, Term
 from ldsproof.emulator.formats import Array
 from ldsproof.emulator.gang import Gang
 from ldsproof.emulator.tags import (
@@ -102,6 +102,11 @@ def pair_matrices(gang: Gang, first: Factor, second: Factor) -> Array:
     if key not in gang.memo:
         gang.memo[key] = _judge(gang, first, second)
     tags: Array = gang.memo[key]
+    for row, block, i, j in np.argwhere(tags == gang.log.watched) if gang.log.watched else ():
+        places, lanes = first.places[row, block, i], first.lanes[block, i]
+        paired = (places > 0) & (second.places[row, block, j] > 0)
+        for k, lane in zip(split_place(places[paired])[2].tolist(), lanes[paired].tolist(), strict=True):
+            gang.log.terms.append(Term(k, gang.line, int(gang.waves[row]), lane))
     return tags
 
 
@@ -192,6 +197,10 @@ def pair_lanes(gang: Gang, first: Array, second: Array) -> Array:
     swapped = tensor1 == TENSOR_B
     sums = origins.sum_tags(np.where(swapped, row2, row1), np.where(swapped, row1, row2))
     tags = sums if paired.all() else np.where(paired, sums, merge(first, second))
+    for row, lane in np.argwhere(tags == gang.log.watched).tolist() if gang.log.watched else ():
+        if paired[row, lane]:
+            k = int(np.broadcast_to(k1, tags.shape)[row, lane])
+            gang.log.terms.append(Term(k, gang.line, int(gang.waves[row]), lane))
     return _refuse(gang, paired & (k1 != k2), tags, "multiplies {} by {}", first, second)
 
 

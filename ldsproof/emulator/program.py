@@ -46,7 +46,7 @@ class Program:
     def setting(self, name: str, default: int = 0) -> int:
         """A descriptor field; `default` if it is absent or only the linker can work it out."""
         try:
-            return int(self.descriptor[name], 0)
+            return int(self.descriptor[name], 0) & 0xFFFF_FFFF
         except (KeyError, ValueError):
             return default
 

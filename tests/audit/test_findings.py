@@ -42,7 +42,14 @@ def test_the_kernel_passes_although_its_tail_loads_nan():
             "without waiting",
         ),
         ("s[12:13]\n", "s[12:13] offset:16\n", "bounds", "global_store", "of D, which has 1024 bytes"),
-        ("s_sub_i32 s14, s14, 16", "s_sub_i32 s14, s14, 32", "result", "global_store", "NumPy has"),
+        (
+            "s_sub_i32 s14, s14, 16",
+            "s_sub_i32 s14, s14, 32",
+            "coverage",
+            "v_mfma",
+            "lacks 16 of its 40 products",
+        ),
+        ("v_add_u32 v5, 32, v5", "", "agreement", "v_mfma", "k 7 too often and lacks 24"),
     ],
 )
 def test_a_fault_is_found_under_its_kind_and_line(old, new, kind, line, words):

@@ -34,7 +34,7 @@ def test_passes_unchanged(name):
 @pytest.mark.parametrize("name", ["gfx950-bf16-nn", "gfx1250-bf16-tn-stores"])
 def test_a_seeded_fault_is_found_under_its_kind(name, fault):
     mutants = [text for _, text in FAULTS[fault].mutants(source(name))]
-    assert findings(name, mutants[len(mutants) // 2])[0].kind in FAULTS[fault].kinds - {"result"}
+    assert findings(name, mutants[len(mutants) // 2])[0].kind in FAULTS[fault].kinds
 
 
 @pytest.mark.parametrize(

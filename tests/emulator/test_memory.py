@@ -72,6 +72,18 @@ def test_a_transposed_read_deals_out_the_items_of_16_lanes(name, bits, count):
     assert (split_items(np.ascontiguousarray(loaded.T).view(np.uint8), bits) == expected).all()
 
 
+def test_spills_keep_the_lanes_that_are_switched_off():
+    code = """
+        scratch_store_dword off, v1, off offset:8
+        s_mov_b64 exec, 1
+        scratch_store_dword off, v2, off offset:8
+        s_mov_b64 exec, -1
+        scratch_load_dwordx2 v[4:5], off, off offset:8
+    """
+    assert registers("gfx950", code, {1: 5, 2: 6}, [4])[0, :2].tolist() == [6, 5]
+    assert found("gfx950", code, {1: 5, 2: 6}, [5]) == [("coverage", 5)]
+
+
 def test_two_address_forms():
     code = "ds_write2st64_b32 v1, v2, v3 offset0:1 offset1:2\nds_read2_b32 v[4:5], v1 offset0:128 offset1:64"
     assert registers("gfx950", code, {1: 4 * LANE, 2: 20, 3: 30}, [4, 5])[:, 9].tolist() == [30, 20]

@@ -1,6 +1,10 @@
 """What each instruction does. Importing a module here enters its rows in the table."""
 
-from ldsproof.emulator.instructions import control, ds, lanes, loads, matrix, packed, scalar, tdm, vector
+from importlib import import_module
+
 from ldsproof.emulator.instructions.table import Step, decode
 
-__all__ = ["Step", "control", "decode", "ds", "lanes", "loads", "matrix", "packed", "scalar", "tdm", "vector"]
+for _family in ("control", "converts", "ds", "lanes", "loads", "matrix", "packed", "scalar", "tdm", "vector"):
+    import_module(f"{__name__}.{_family}")
+
+__all__ = ["Step", "decode"]

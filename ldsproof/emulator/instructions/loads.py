@@ -14,7 +14,7 @@ from ldsproof.emulator.instructions.widths import SUFFIX, Width
 from ldsproof.emulator.memory import CODE_ADDRESS
 from ldsproof.emulator.operands import DST, M0, SRC0, SRC1, Instruction
 from ldsproof.emulator.tags import FIRST_FAULT, FIRST_SUM, PADDING, PLAIN
-from ldsproof.emulator.words import Payload, Word
+from ldsproof.emulator.words import Payload, Word, select
 
 # Gives each lane's address and how many of its bytes take part: the rest are out of range or inactive.
 Addresser = Callable[[Gang], tuple[Array, Array]]
@@ -35,6 +35,8 @@ def _locate(
 
 def load(gang: Gang, addresses: Array, sizes: Array, size: int, first_row: int = 0) -> Payload:
     """`size` bytes for each lane, of which those from `sizes` on are zero."""
+    # Kernels load their own code to bring it into the cache. Here that gives zeros.
+    sizes = sizes * (addresses >> 32 != CODE_ADDRESS >> 32)
     _, offsets, sizes = _locate(gang, addresses, sizes, "loads", first_row)
     payload = gang.group.memory.gather(offsets, size)
     if sizes.min() < size:
@@ -45,9 +47,10 @@ def load(gang: Gang, addresses: Array, sizes: Array, size: int, first_row: int =
     return payload
 
 
-def _store(gang: Gang, addresses: Array, sizes: Array, payload: Payload) -> None:
+def store(gang: Gang, addresses: Array, sizes: Array, payload: Payload, first_row: int = 0) -> None:
+    """The first `sizes` bytes of each lane. This is where poison and misplaced sums become findings."""
     memory = gang.group.memory
-    allocations, offsets, sizes = _locate(gang, addresses, sizes, "stores")
+    allocations, offsets, sizes = _locate(gang, addresses, sizes, "stores", first_row)
     if not sizes.any():
         return
     stored = np.arange(payload.size) < sizes[..., None]
@@ -57,8 +60,9 @@ def _store(gang: Gang, addresses: Array, sizes: Array, payload: Payload) -> None
     found = payload.tags[..., :: memory.tags_per_byte][stored]
     wanted = np.where(scratch, PLAIN, memory.tags[spots * memory.tags_per_byte])
     refused = ~memory.writable[allocations[rows, lanes]] | (wanted == PADDING)
+    starts, rows, lanes = addresses[rows, lanes], rows + first_row, lanes % gang.lanes
     for i in np.flatnonzero(refused)[:1]:
-        where = memory.describe(int(addresses[rows[i], lanes[i]]))
+        where = memory.describe(int(starts[i]))
         gang.report(
             "bounds", f"stores outside the elements of the result, at {where}", rows[i], int(lanes[i])
         )
@@ -156,7 +160,7 @@ def _into_registers(ins: Instruction, address: Addresser, width: Width) -> Step:
 
 def _from_registers(address: Addresser, width: Width, data: range) -> Step:
     def step(gang: Gang) -> None:
-        _store(gang, *address(gang), width.stored(gang, data))
+        store(gang, *address(gang), width.stored(gang, data))
         gang.issue("store")
 
     return step
@@ -205,6 +209,45 @@ def _async_to_lds(ins: Instruction, suffix: str) -> Step:
     return _into_lds(_flat(ins, 1, width.size, offset), width, "async", place)
 
 
+@instruction(r"global_store_async_from_lds_(b8|b32|b64|b128)", GFX1250)
+def _async_from_lds(ins: Instruction, suffix: str) -> Step:
+    ins.expect(3)
+    size, offset, index = Width.of(suffix).size, ins.option("offset"), ins.vector(1, 1, SRC1).start
+    address = _flat(ins, 0, size, offset)
+
+    def step(gang: Gang) -> None:
+        (addresses, sizes), lds = address(gang), gang.group.lds
+        places = gang.trusted(gang.read(index), gang.active) + offset & 0xFFFF_FFFF
+        pattern = lds.pattern(gang.waves, np.broadcast_to(places, gang.shape), gang.active, size)
+        store(gang, addresses, sizes * pattern.active, lds.read(gang, pattern, gang.issue("async")))
+
+    return step
+
+
+@instruction(r"scratch_(load|store)_(dword(?:x[234])?|b32|b64|b96|b128)")
+def _spill(ins: Instruction, direction: str, suffix: str) -> Step:
+    """Private memory as compilers use it for spills: whole registers, at the same place in every lane."""
+    ins.expect(3)
+    is_load, count, offset = direction == "load", Width.of(suffix).registers, ins.option("offset")
+    if ins.texts[int(is_load)] != "off":
+        raise ins.unsupported(f"{ins.mnemonic} with an address in each lane")
+    registers = ins.vector(0, count, DST) if is_load else ins.vector(1, count, SRC1)
+    base = None if ins.texts[2] == "off" else ins.scalar(2, 1).start
+
+    def step(gang: Gang) -> None:
+        first = offset + (0 if base is None else int(gang.trusted(gang.read(base))[0, 0]))
+        slots = range(first, first + 4 * count, 4)
+        old = [gang.spills.get(slot) or gang.undefined(f"scratch byte {slot}") for slot in slots]
+        if is_load:
+            gang.deliver(gang.issue("load"), registers, old)
+            return
+        for slot, word, before in zip(slots, gang.read_all(registers), old, strict=True):
+            gang.spills[slot] = word if gang.all_active else select(gang.active, word, before)
+        gang.issue("store")
+
+    return step
+
+
 @instruction(r"s_atomic_dec", CDNA)
 def _count_down(ins: Instruction) -> Step:
     """How the workgroups of a split-K kernel find the last to arrive. Only with glc is the old value kept."""
@@ -234,13 +277,11 @@ def _scalar_load(ins: Instruction, suffix: str) -> Step:
     result, base = ins.scalar(0, width.registers), ins.scalar(1, 2).start
     extra = reader(ins, ins.operand(2), "u32") if len(ins.texts) == 3 and ins.operand(2).count else None
     offset += ins.number(ins.texts[2]) if len(ins.texts) == 3 and extra is None else 0
-    code_end = CODE_ADDRESS + ins.program.statements[-1].address
 
     def step(gang: Gang) -> None:
         addresses = gang.trusted(gang.read_pair(base)) + offset + (gang.trusted(extra(gang)) if extra else 0)
-        # Kernels load their own code to bring it into the cache. Here that gives zeros.
-        is_code = (addresses >= CODE_ADDRESS) & (addresses < code_end)
-        payload = load(gang, addresses & -min(width.size, 4), width.size * ~is_code, width.size)
+        sizes = np.full(addresses.shape, width.size)
+        payload = load(gang, addresses & -min(width.size, 4), sizes, width.size)
         gang.deliver(gang.issue("km"), result, width.loaded(payload))
 
     return step

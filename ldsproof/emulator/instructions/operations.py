@@ -291,6 +291,8 @@ OPERATIONS: dict[str, Operation] = {
     "alignbyte_b32": wiring(_THREE, lambda a, b, n: _funnel(a, b, 8 * (n.bits & 3)).depending_on(n)),
     "perm_b32": wiring(_THREE, permute_bytes),
     "pack_b32_f16": wiring("u32 f16 f16", lambda a, b: join([a, b], 16)),
+    "cvt_u32_u16": wiring("u32 u16", lambda a: a),
+    "cvt_i32_i16": wiring("u32 u16", lambda a: sign_extended(a, 16)),
     "cvt_f16_u16": number("f16 u16", np.positive),
     "cvt_f16_i16": number("f16 i16", np.positive),
 }

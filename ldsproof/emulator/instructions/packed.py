@@ -1,32 +1,27 @@
-"""Vector instructions that work on several values per register: v_pk_*, dot products, converts."""
+"""Vector instructions that work on several values per register: v_pk_* and dot products."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
-from ldsproof.emulator.formats import FORMATS, Array, native_format
+from ldsproof.emulator.formats import FORMATS
 from ldsproof.emulator.gang import Gang
 from ldsproof.emulator.instructions.operations import (
     OPERATIONS,
-    Operation,
     literal,
-    number,
     reader,
     signed,
-    wiring,
 )
-from ldsproof.emulator.instructions.table import CDNA, GFX950, GFX1250, Step, instruction
-from ldsproof.emulator.instructions.vector import elementwise, insert, sources
+from ldsproof.emulator.instructions.table import Step, instruction
+from ldsproof.emulator.instructions.vector import insert, sources
 from ldsproof.emulator.operands import DST, Instruction, Operand
-from ldsproof.emulator.words import Word, constant, join, narrow, select
+from ldsproof.emulator.words import Word, constant, join, select
 
 ItemReader = Callable[[Gang, int], Word]
 
 
-def _items(ins: Instruction, operand: Operand, kind: str) -> ItemReader:
+def items_of(ins: Instruction, operand: Operand, kind: str) -> ItemReader:
     """Reads the n-th value of this kind from an operand."""
     bits = FORMATS[kind].bits
     if operand.count == 0:
@@ -37,7 +32,7 @@ def _items(ins: Instruction, operand: Operand, kind: str) -> ItemReader:
     return lambda gang, n: gang.read(operand.index + n * bits // 32).field(n * bits % 32, bits)
 
 
-def _write_items(gang: Gang, result: range, items: list[Word], bits: int) -> None:
+def write_items(gang: Gang, result: range, items: list[Word], bits: int) -> None:
     each = 32 // bits
     for i, index in enumerate(result):
         gang.write(index, items[i] if each == 1 else join(items[i * each : (i + 1) * each], bits))
@@ -51,7 +46,7 @@ def _pairwise(ins: Instruction, name: str) -> Step:
         raise ins.unsupported(f"unknown instruction {ins.mnemonic}")
     kinds, bits = operation.sources, FORMATS[operation.result].bits
     operands = [*sources(ins, 1, 2), ins.operand(0, DST)] if "fmac" in name else sources(ins, 1, len(kinds))
-    readers = [_items(ins, operand, kind) for operand, kind in zip(operands, kinds, strict=True)]
+    readers = [items_of(ins, operand, kind) for operand, kind in zip(operands, kinds, strict=True)]
     halves = [
         (ins.options("op_sel"), ins.options("neg_lo")),
         (ins.options("op_sel_hi", 1), ins.options("neg_hi")),
@@ -65,16 +60,16 @@ def _pairwise(ins: Instruction, name: str) -> Step:
             )
             for n, minus in halves
         ]
-        _write_items(gang, result, items, bits)
+        write_items(gang, result, items, bits)
 
     return step
 
 
 @instruction(r"v_pk_mov_b32")
 def _move_pair(ins: Instruction) -> Step:
-    readers = [_items(ins, operand, "u32") for operand in sources(ins, 1, 2)]
+    readers = [items_of(ins, operand, "u32") for operand in sources(ins, 1, 2)]
     result, halves, _ = ins.vector(0, 2, DST), ins.options("op_sel"), ins.options("op_sel_hi")
-    return lambda gang: _write_items(
+    return lambda gang: write_items(
         gang, result, [read(gang, halves[i]) for i, read in enumerate(readers)], 32
     )
 
@@ -84,7 +79,7 @@ def _mixed_precision(ins: Instruction, half: str | None, result: str, bf16: str 
     narrow_kind = "bf16" if bf16 or result == "bf16" else "f16"
     kinds = tuple(narrow_kind if is_narrow else "f32" for is_narrow in ins.options("op_sel_hi", count=3))
     halves, operands = ins.options("op_sel"), sources(ins, 1, 3)
-    readers = [_items(ins, operand, kind) for operand, kind in zip(operands, kinds, strict=True)]
+    readers = [items_of(ins, operand, kind) for operand, kind in zip(operands, kinds, strict=True)]
     operation, index = (
         replace(OPERATIONS["fma_f32"], result=result, sources=kinds),
         ins.vector(0, 1, DST).start,
@@ -107,7 +102,7 @@ def _dot(ins: Instruction, in_place: str | None, result: str, kind: str) -> Step
         ["i8" if is_signed else "u8" for is_signed in ins.options("neg_lo")] if kind == "iu8" else [kind] * 2
     )
     operation = replace(OPERATIONS["fma_f32"], result=result, sources=(kinds[0], kinds[1], result))
-    factors = [_items(ins, operands[i], kinds[i]) for i in range(2)]
+    factors = [items_of(ins, operands[i], kinds[i]) for i in range(2)]
     addend, index, item = reader(ins, operands[2], result), ins.vector(0, 1, DST).start, FORMATS[kinds[0]]
 
     def step(gang: Gang) -> None:
@@ -120,83 +115,3 @@ def _dot(ins: Instruction, in_place: str | None, result: str, kind: str) -> Step
         gang.write(index, total)
 
     return step
-
-
-def _convert(word: Word, source: str, result: str, scale: Array | float = 1.0) -> Word:
-    bits = FORMATS[result].encode(FORMATS[source].decode(word.bits) * scale)
-    return narrow(bits, None if word.tags is None else word.parts(1)[0], FORMATS[result].bits)
-
-
-@instruction(r"v_cvt_pk_(f16|bf16)_f32", GFX950 + GFX1250)
-def _narrow_pair(ins: Instruction, result: str) -> Step:
-    return elementwise(
-        ins, wiring("u32 f32 f32", lambda *pair: join([_convert(w, "f32", result) for w in pair], 16))
-    )
-
-
-@instruction(r"v_cvt_pk_?rtz_f16_f32")
-def _narrow_pair_toward_zero(ins: Instruction) -> Step:
-    def convert(word: Word) -> Word:
-        nearest = _convert(word, "f32", "f16")
-        grew = abs(FORMATS["f16"].decode(nearest.bits)) > abs(FORMATS["f32"].decode(word.bits))
-        return Word(nearest.bits - grew, nearest.tags)
-
-    return elementwise(ins, wiring("u32 f32 f32", lambda a, b: join([convert(a), convert(b)], 16)))
-
-
-@instruction(r"v_cvt_pk_(fp8|bf8)_f32")
-def _narrow_to_bytes(ins: Instruction, kind: str) -> Step:
-    result = native_format(kind, ins.program.target)
-    readers = [reader(ins, operand, "f32") for operand in sources(ins, 1, 2)]
-    index, is_high = ins.vector(0, 1, DST).start, any(ins.options("op_sel")[2:]) or ins.operand(0).half == "h"
-
-    def step(gang: Gang) -> None:
-        pair = join([_convert(read(gang), "f32", result) for read in readers], 8)
-        gang.write(index, insert(gang.read(index), pair, 16 * is_high, 16))
-
-    return step
-
-
-@instruction(r"v_cvt_sr_(fp8|bf8)_f32", CDNA)
-def _round_stochastically(ins: Instruction, kind: str) -> Step:
-    """Rounds to nearest, which is the same for the values that the format can hold, as test data are."""
-    low, high = ins.options("op_sel")[2:]
-    ins.modifiers["dst_sel"] = f"BYTE_{low + 2 * high}"
-    result = native_format(kind, ins.program.target)
-    return elementwise(ins, wiring("u32 f32 u32", lambda word, _: _convert(word, "f32", result)))
-
-
-@instruction(r"v_cvt_()pk_(f32|f16)_(fp8|bf8)")
-@instruction(r"v_cvt_(scalef32_)pk_(f32|f16|bf16)_(fp8|bf8|fp4)", GFX950)
-def _widen_pair(ins: Instruction, scaled: str, result: str, kind: str) -> Step:
-    """Two neighbouring values. Only the exponent of a scale counts."""
-    operands, kind = sources(ins, 1, 2 if scaled else 1), native_format(kind, ins.program.target)
-    low, high, *_ = ins.options("op_sel")
-    is_high = ins.modifiers.pop("src0_sel", "") == "WORD_1" or operands[0].half == "h"
-    first = 2 * (low + 2 * high if kind == "fp4" else low or is_high)
-    read, scale = (
-        _items(ins, operands[0], kind),
-        reader(ins, operands[1] if scaled else Operand(value=1.0), "f32"),
-    )
-    bits = FORMATS[result].bits
-    registers = ins.vector(0, bits // 16, DST)
-
-    def step(gang: Gang) -> None:
-        factor = FORMATS["e8m0"].decode(scale(gang).bits >> 23)
-        _write_items(
-            gang, registers, [_convert(read(gang, first + n), kind, result, factor) for n in range(2)], bits
-        )
-
-    return step
-
-
-@instruction(r"v_cvt_scalef32_(f32|f16)_(fp8|bf8)", GFX950)
-def _widen_one(ins: Instruction, result: str, kind: str) -> Step:
-    low, high, to_high, _ = ins.options("op_sel")
-    ins.modifiers |= {"src0_sel": str(low + 2 * high)} | (
-        {"dst_sel": f"WORD_{to_high}"} if result == "f16" else {}
-    )
-    scaled: Operation = number(
-        f"{result} {kind} u32", lambda a, scale: a * np.exp2((scale >> 23 & 255) - 127.0)
-    )
-    return elementwise(ins, scaled)

@@ -1,4 +1,4 @@
-"""The tensor data mover of gfx1250: each wave copies the tile that its descriptor names into LDS."""
+"""The tensor data mover of gfx1250: each wave copies the tile that its descriptor names, to or from LDS."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ldsproof.emulator.formats import Array
 from ldsproof.emulator.gang import Gang, Transfer
-from ldsproof.emulator.instructions.loads import load
+from ldsproof.emulator.instructions.loads import load, store
 from ldsproof.emulator.instructions.table import GFX1250, Step, instruction
 from ldsproof.emulator.memory import WIDEST_ACCESS_BYTES
 from ldsproof.emulator.operands import Instruction
@@ -38,9 +38,10 @@ def _field(group: int, high: int, low: int) -> int:
     return group >> low & (1 << high - low + 1) - 1
 
 
-def _parse(groups: list[int]) -> _Copy:
+def _parse(groups: list[int], is_load: bool) -> _Copy:
+    """A store ignores the pad fields. Triton skips the pads by a wider tile, which the tensor clips."""
     zero, one, two, three = groups
-    size, iterates, pads = 1 << _field(one, 17, 16), _field(one, 19, 19), _field(one, 20, 20)
+    size, iterates, pads = 1 << _field(one, 17, 16), _field(one, 19, 19), _field(one, 20, 20) * is_load
     tile = [_field(one, 127, 112), _field(one, 143, 128), _field(one, 159, 144)]
     tile += [] if iterates else [_field(two, 127, 112), _field(three, 95, 80)]
     while len(tile) > 1 and not tile[-1]:
@@ -82,21 +83,25 @@ def _chunks(copy: _Copy, size: int) -> tuple[Array, Array, Array]:
     return source.reshape(1, -1), inside.reshape(1, -1), destination.reshape(1, -1)
 
 
-def _run(gang: Gang, row: int, copy: _Copy, transfer: Transfer) -> None:
+def _run(gang: Gang, row: int, copy: _Copy, transfer: Transfer, is_load: bool) -> None:
     lds, total = gang.group.lds, prod(copy.tile) * copy.element_bytes * copy.iterations
     if total > lds.size:
-        gang.report("bounds", f"copies {total} bytes to LDS; the workgroup has {lds.size}", row)
+        gang.report("bounds", f"copies {total} bytes of LDS; the workgroup has {lds.size}", row)
     elif total:
         interval = copy.pad_interval if copy.pad_amount else 0
         size = gcd(copy.tile[0] * copy.element_bytes, interval, WIDEST_ACCESS_BYTES)
         source, inside, destination = _chunks(copy, size)
         pattern = lds.pattern(gang.waves[row : row + 1], destination, None, size)
-        lds.write(gang, pattern, load(gang, source, inside, size, row), transfer)
+        if is_load:
+            lds.write(gang, pattern, load(gang, source, inside, size, row), transfer)
+        else:
+            store(gang, source, inside, lds.read(gang, pattern, transfer), row)
 
 
-@instruction(r"tensor_load_to_lds", GFX1250)
-def _tensor_load(ins: Instruction) -> Step:
+@instruction(r"tensor_(load_to|store_from)_lds", GFX1250)
+def _tensor_copy(ins: Instruction, direction: str) -> Step:
     ins.expect(2, 4)
+    is_load = direction == "load_to"
     given = [i for i, text in enumerate(ins.texts) if text != "null"]
     registers = [ins.scalar(i, count) if i in given else range(0) for i, count in enumerate(_GROUP_REGISTERS)]
 
@@ -112,6 +117,6 @@ def _tensor_load(ins: Instruction) -> Step:
             if _field(groups[0], 1, 0) and _field(groups[0], 127, 126) != 2:
                 gang.report("agreement", "the descriptor's type field is not 2, so it names no tensor", row)
             elif _field(groups[0], 1, 0):
-                _run(gang, row, _parse(groups), transfer)
+                _run(gang, row, _parse(groups, is_load), transfer, is_load)
 
     return step
