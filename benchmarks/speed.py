@@ -53,7 +53,7 @@ def measure(command: Sequence[str | Path], codes: Sequence[int] = (0,)) -> Cost:
         wall_seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
         output.seek(0)
         text = output.read()
-    if process.returncode not in codes or "unknown" in text:
+    if process.returncode not in codes or re.search(r"\d unknown", text):
         raise RuntimeError(f"{command} exited with {process.returncode}:\n{text}")
     last_line = next((line for line in reversed(text.splitlines()) if " layouts" in line), "")
     return Cost(wall_seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, last_line)
@@ -77,7 +77,7 @@ def best_pair(work: Sequence[str | Path], base: str, repeats: int) -> tuple[Cost
 def start_up(scratch: Path) -> Iterator[str]:
     yield row("--help", *best_pair([*LDSPROOF, "--help"], "pass", 20), goal=6)
     (configuration := scratch / "bf16.json").write_text(json.dumps(BF16))
-    cold = [*LDSPROOF, "prove", configuration, "--no-cache"]
+    cold = [*LDSPROOF, "prove", str(configuration), "--no-cache"]
     yield row("cold prove of bf16 256x256x64", *best_pair(cold, "import sympy, z3, numpy", 7), goal=2.5)
 
 
@@ -112,7 +112,7 @@ def library(folder: Path, scratch: Path) -> Iterator[str]:
     lock = scratch / "ldsproof.lock"
     cost = measure([*LDSPROOF, "lock", whole, "-o", lock, "--jobs", "2"])
     lock_mib = lock.stat().st_size / 2**20
-    yield f"first lock: {cost.cpu_seconds:.0f} CPU s, {cost.peak_mib:.0f} MiB; the file has {lock_mib:.1f} MiB"
+    yield f"first lock: {cost.cpu_seconds:.0f} CPU s, {cost.peak_mib:.0f} MiB; a file of {lock_mib:.1f} MiB"
     change_one_pad(whole)
     cost = measure([*LDSPROOF, "check", whole, "--lock", lock, "--jobs", "2"], codes=(1,))
     yield row("check after one file changed", cost, base, goal=0.1)
