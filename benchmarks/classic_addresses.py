@@ -18,6 +18,7 @@ import random
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ FEATURES = ("DirectToLds", "DirectToVgpr", "WaveSeparateGlobalRead", "ExpandPoin
 
 
 def assembly_of(fork: Mapping[str, Any], assembler: str) -> str | None:
-    """The generator's kernel, or None if it rejects the fork or runs out of registers."""
+    """The generator's kernel, or None if it rejects the fork, runs out of registers or crashes."""
     solutions = importlib.import_module("Tensile.SolutionStructs").Solution
     writers = importlib.import_module("Tensile.KernelWriterAssembly").KernelWriterAssembly
     instructions = importlib.import_module("Tensile.TensileInstructions").TensileInstructions()
@@ -51,7 +52,7 @@ def assembly_of(fork: Mapping[str, Any], assembler: str) -> str | None:
         writer.setTensileInstructions(instructions)
         try:
             return str(writer._getKernelSource(kernels[0]))
-        except RuntimeError:
+        except (RuntimeError, KeyError):
             return None
 
 
@@ -112,6 +113,8 @@ def compare(fork: Mapping[str, Any], assembler: str) -> tuple[str, list[str]] | 
         return None
     layout = classic_spec(solution, upstream=True).build()
     multiple = max(fork.get("AssertSummationElementMultiple", 1), 8 * bool(solution["ProblemType"]["Sparse"]))
+    if multiple >= solution.get("MatrixInstK", 1):  # no tail of such a kernel has all the steps
+        layout = replace(layout, tail=None)
     try:
         made = executed(assembly, layout, multiple)
     except (InputError, Unsupported) as error:

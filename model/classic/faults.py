@@ -29,6 +29,7 @@ class Fault(Enum):
     SLOT_PAD = "its packed direct loads pad after each wave, whatever the pad interval (F19)"
     TAIL_STEP = "its tail loop pads each K step on its own (F20)"
     SWAP_MASK = "it changes buffer by XOR with a distance that is not a power of two above the buffer (F21)"
+    DIRECT_STEP = "its direct loads follow each other in LDS, though the waves take the lines in turn (F22)"
 
 
 Faults: TypeAlias = frozenset[Fault]

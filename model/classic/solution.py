@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ldsproof.errors import Unsupported
+from ldsproof.errors import InputError, Unsupported
 from ldsproof.model.classic.image import Exchange, Image, Permutation, Rotation
 from ldsproof.model.classic.keys import OPERANDS, Keys
 from ldsproof.model.classic.layout import ClassicSpec
@@ -162,6 +162,8 @@ def _plan(keys: Keys, tiling: Tiling, tensor: str, swap_bytes: int) -> TensorPla
 
 def _image(keys: Keys, tensor: str, loading: Loading | None) -> Image:
     rows, depth, run = keys[f"MacroTile{keys.axis(tensor)}"], keys.depth(tensor), keys.scale_run(tensor)
+    if run and depth % run:
+        raise InputError(f"gives {tensor} a depth of {depth}, but its swizzle has runs of {run}", "DepthU")
     image = Image(
         dtype=keys.lds_type(tensor),
         rows=rows,
@@ -169,7 +171,7 @@ def _image(keys: Keys, tensor: str, loading: Loading | None) -> Image:
         k_major=keys.is_k_major(tensor),
         start=keys["LdsOffset" + tensor] if loading else 0,
         pad=keys["LdsPad" + tensor] if loading else 0,
-        pad_interval=keys["LdsBlockSizePerPad" + tensor] if keys["LdsPad" + tensor] or run else 0,
+        pad_interval=keys["LdsBlockSizePerPad" + tensor] if keys["LdsPad" + tensor] else 0,
         run=run,
     )
     if loading is None:

@@ -23,6 +23,8 @@ def tdm_write(plan: TensorPlan, loading: Loading) -> tuple[Write, dict[str, Inde
     share_lines = lines // halves // shares
     box = _box(plan, share_lines)
     box_length = plan.stored.elements_in(box.line_bytes)
+    if not box_length or plan.stored.bytes_of(box_length) != box.line_bytes:
+        raise Unsupported(f"the tensor data mover cannot stop inside an element of {plan.name}, for a pad")
 
     half = variable("half", halves)
     across, along = variable("across", share_lines // box.lines), variable("along", length // box_length)

@@ -56,6 +56,9 @@ def upstream_address(plan: TensorPlan, pattern: Pattern) -> tuple[Index, Index]:
     else:
         line = image.rows + image.line_pad
         base = tile_offset(plan) * width_b + pattern.part * line
-        fixed = member * dwords + vector * (reading.axis.owners * width_a) + turn_k * line
+        # The reads of B, too, are counted off in vectors of A's width.
+        number = vector * len(member.values) + member
+        reads = ceil_div(image.dtype.bytes_of(width_a), pattern.instruction.width)
+        fixed = number % reads * dwords + number // reads * (reading.axis.owners * width_a) + turn_k * line
     size = image.dtype.bits // 8
     return image.start + image.padded(base * size), fixed * size % DS_OFFSET_LIMIT

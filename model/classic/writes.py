@@ -59,7 +59,7 @@ def write_of(plan: TensorPlan, loading: Loading, faults: Faults) -> tuple[Write,
     if loading.path == "registers":
         write, base, immediate = _stores(plan, loads, faults)
     else:
-        address = _slot_address(plan, loads, faults) if is_flat else _first_lane_address(plan, loads)
+        address = (_slot_address if is_flat else _first_lane_address)(plan, loads, faults)
         write, base, immediate = _direct(plan, loads, address), address, index(0)
     named = {"load_line": index(loads.thread.line), "load_along": index(loads.thread.along)}
     return write, {**named, "write_base": base, "write_immediate": immediate}
@@ -133,10 +133,14 @@ def _stores(plan: TensorPlan, loads: Loads, faults: Faults) -> tuple[Write, Inde
     return write, base, immediate
 
 
-def _first_lane_address(plan: TensorPlan, loads: Loads) -> Index:
+def _first_lane_address(plan: TensorPlan, loads: Loads, faults: Faults) -> Index:
     """M0 is where the first lane's elements belong. The hardware places those of the others."""
-    first = plan.image.offset((loads.thread + loads.fixed).place(plan))
-    return plan.image.start + first.subs({plan.threads.lane: 0})
+    image, (across, along) = plan.image, loads.counters
+    first = image.offset((loads.thread + loads.fixed).place(plan))
+    if plan.loading and plan.loading.by_wave == 2 and Fault.DIRECT_STEP in faults:
+        step = image.padded(index(image.dtype.bytes_of(plan.threads.wave_size * loads.width)))
+        first = image.offset(loads.thread.place(plan)) + (across * len(along.values) + along) * step
+    return image.start + first.subs({plan.threads.lane: 0})
 
 
 def _slot_address(plan: TensorPlan, loads: Loads, faults: Faults) -> Index:
