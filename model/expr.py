@@ -45,6 +45,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "min": min,
     "max": max,
 }
+_COMMUTATIVE = ("and", "or", "xor", "eq", "min", "max")
 
 
 class Index:
@@ -252,6 +253,8 @@ def apply(op: str, *operands: Formula) -> Index:
         return _constant(OPERATIONS[op](*(arg.lo for arg in args)))
     if op in ("add", "mul"):
         return weighted_sum((1, arg) for arg in args) if op == "add" else _product(args)
+    if op in _COMMUTATIVE:
+        args.sort(key=lambda arg: (arg.op == "const", arg.rank))
     simpler = _simplify(op, args)
     return simpler if simpler is not None else _settled(_node(op, *args))
 
