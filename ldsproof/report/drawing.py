@@ -16,7 +16,7 @@ from ldsproof.batch.judge import ProofJob
 from ldsproof.batch.runner import Json
 from ldsproof.model.evaluate import Point
 from ldsproof.model.expr import ZERO, Index
-from ldsproof.model.layout import Access, Layout, Read, Tensor, Write
+from ldsproof.model.layout import REGISTER, Access, Layout, Read, Tensor, Write
 from ldsproof.model.placement import address, footprint_bytes, needed, supplier, written
 from ldsproof.offsets import Issued
 from ldsproof.prove import Report
@@ -26,7 +26,7 @@ from ldsproof.prove.subject import role
 
 _LONGEST_FORMULA = 1500  # characters shown
 _MOST_INSTRUCTIONS = 48  # shown for one formula
-_TAGGED = re.compile(r"^\s*(\S.*?)\s*// (\w+)\.(\w+)\s*$", re.MULTILINE)
+_TAGGED = re.compile(r"^ *(\S.*?) *// (\w+)\.(\w[\w ]*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def _tensor(tensor: Tensor, layout: Layout, member: Point, became: Mapping[str, 
         "accesses": [_access(access, tensor, layout, member) for access in accesses],
         "formulas": [
             {"name": name, "text": formulas.get(name, ""), "instructions": _some(list(became.get(name, ())))}
-            for name in formulas | dict(became)
+            for name in formulas | {name: None for name in became if "address" in name}
         ],
     }
 
@@ -130,6 +130,10 @@ def _named(tensor: Tensor, layout: Layout) -> Iterator[tuple[str, Index]]:
             yield f"{role(access)}_address{suffix}", address(access, layout.threads)
             if isinstance(access, Write) and access.source is not None:
                 yield f"global_offset{suffix}", access.source
+    if layout.buffers.mask is not None:
+        for access in (*tensor.writes[:1], *tensor.reads[:1]):
+            if access.second_offset is None and access.instruction.path != "global":
+                yield f"{role(access)}_address swap", layout.buffers.advance(REGISTER, REGISTER, 0)
     yield from tensor.formulas.items()
 
 
