@@ -23,7 +23,8 @@ def _bitwise(op: str, a: Interval, b: Interval) -> Interval:
 def interval(op: str, args: Sequence[Interval]) -> Interval:
     """Divisors must be positive, and exponents must not be negative."""
     if op == "add":
-        return sum(lo for lo, _ in args), sum(hi for _, hi in args)
+        lows, highs = zip(*args, strict=True)
+        return sum(lows), sum(highs)
     if op == "mul":
         lo = hi = 1
         for factor in args:

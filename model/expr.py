@@ -81,11 +81,8 @@ class Index:
         for part in self.args if self.op == "add" else (self,):
             if part.op == "const":
                 constant = part.lo
-            elif part.op == "mul" and part.args[0].op == "const":
-                scale, *rest = part.args
-                terms.append((scale.lo, rest[0] if len(rest) == 1 else _node("mul", *rest)))
             else:
-                terms.append((1, part))
+                terms.append(_unscaled(part) if part.op == "mul" else (1, part))
         return terms, constant
 
     def subs(self, values: Mapping[Index, Formula]) -> Index:
@@ -189,10 +186,10 @@ def _node(op: str, *args: Index) -> Index:
     node = _INTERNED.get((op, args))
     if node is None:
         node = Index()
-        node.op, node.args, node.expr = op, args, build(op, *(arg.expr for arg in args))
+        node.op, node.args, node.expr = op, args, build(op, *[arg.expr for arg in args])
         node.lo, node.hi = interval(op, [(arg.lo, arg.hi) for arg in args])
-        node.variables = args[0].variables.union(*(arg.variables for arg in args[1:]))
-        node.rank = hash((crc32(op.encode()), *(arg.rank for arg in args)))
+        node.variables = args[0].variables.union(*[arg.variables for arg in args[1:]])
+        node.rank = hash((crc32(op.encode()), *[arg.rank for arg in args]))
         _INTERNED[op, args] = node
     return node
 
@@ -210,14 +207,28 @@ def weighted_sum(terms: Iterable[tuple[int, Index]], constant: int = 0) -> Index
     """The sum of (coefficient, formula) pairs, with like terms collected."""
     weights: dict[Index, int] = {}
     for scale, formula in terms:
-        inner, offset = _settled(formula).linear()
+        inner, offset = ((), formula.lo) if formula.lo == formula.hi else formula.linear()
         constant += scale * offset
         for factor, term in inner:
             weights[term] = weights.get(term, 0) + scale * factor
-    ordered = sorted(weights.items(), key=lambda item: (-item[1], item[0].rank))
-    parts = [term if c == 1 else _node("mul", _constant(c), *_factors(term)) for term, c in ordered if c]
-    parts += [_constant(constant)] * (constant != 0 or not parts)
+    parts = _parts(tuple(weights.items()))
+    if constant or not parts:
+        parts += (_constant(constant),)
     return parts[0] if len(parts) == 1 else _node("add", *parts)
+
+
+def _unscaled(product: Index) -> tuple[int, Index]:
+    """A product as its coefficient and its term."""
+    args = product.args
+    if args[0].op != "const":
+        return 1, product
+    return args[0].lo, args[1] if len(args) == 2 else _node("mul", *args[1:])
+
+
+@lru_cache(maxsize=1 << 13)  # many sums differ only in their constant
+def _parts(weights: tuple[tuple[Index, int], ...]) -> tuple[Index, ...]:
+    ordered = sorted(weights, key=lambda item: (-item[1], item[0].rank))
+    return tuple(term if c == 1 else _node("mul", _constant(c), *_factors(term)) for term, c in ordered if c)
 
 
 def _product(args: list[Index]) -> Index:

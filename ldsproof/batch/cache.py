@@ -19,7 +19,7 @@ import zlib
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,8 @@ def source_digest() -> str:
 
 
 def _library_versions() -> list[str]:
+    from importlib import metadata  # slow to import, and a run without the cache needs none of it
+
     versions = []
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
@@ -89,21 +91,24 @@ def unpack(packed: bytes) -> Any:
 class Cache:
     """A folder that cannot be read or written holds nothing; it is never an error."""
 
-    def __init__(self, root: Path) -> None:
-        self._generation = f"proofs-{digest([source_digest(), *_library_versions()])}"
-        self._folder = root / self._generation
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @classmethod
+    def shared(cls, root: Path) -> Cache:
+        """This version's part of a folder that outlives the run."""
+        folder = root / f"proofs-{digest([source_digest(), *_library_versions()])}"
         with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            os.utime(self._folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            os.utime(folder)
+            oldest = time.time() - _UNUSED_SECONDS
             for other in root.iterdir():
-                if (
-                    _GENERATION.fullmatch(other.name)
-                    and other.stat().st_mtime < time.time() - _UNUSED_SECONDS
-                ):
+                if _GENERATION.fullmatch(other.name) and other.stat().st_mtime < oldest:
                     shutil.rmtree(other)
+        return cls(folder)
 
     def _checksum(self, key: str, packed: bytes) -> bytes:
-        return hashlib.sha256(f"{self._generation}/{key}".encode() + packed).digest()
+        return hashlib.sha256(f"{self._folder.name}/{key}".encode() + packed).digest()
 
     def _path(self, key: str) -> str:
         return os.path.join(self._folder, key[:2], key[2:])

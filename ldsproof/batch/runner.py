@@ -238,9 +238,12 @@ def run_sources(
 ) -> Iterator[Finished | InputError]:
     """The outcome of every entry, and the error of each file that is at fault."""
     with ExitStack() as stack:
-        folder = schedule.cache or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ldsproof-")))
+        if schedule.cache:
+            cache = Cache.shared(schedule.cache)
+        else:
+            cache = Cache(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ldsproof-"))))
         pool = stack.enter_context(closing(_pool(schedule)))
-        run, window = _Run(pool, Cache(folder), schedule.shard), deque[_File]()
+        run, window = _Run(pool, cache, schedule.shard), deque[_File]()
         total_size, done_size = sum(source.size for source in sources) or 1, 0
         for number, source in enumerate(sources):
             for ahead in range(number + len(window), min(number + 2 * pool.size - 1, len(sources))):

@@ -4,6 +4,8 @@ imported only when it is asked for, so that `--help` needs none of the heavy lib
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -14,6 +16,7 @@ from ldsproof import __version__
 from ldsproof.errors import InputError, Unsupported
 
 HOLDS, FAILS, BAD_INPUT, UNDECIDED, INTERRUPTED, PIPE_CLOSED = 0, 1, 2, 3, 130, 141
+_OBJECTS_BETWEEN_COLLECTIONS = 400_000
 
 COMMANDS = {
     "prove": "prove every obligation of configurations, logic, benchmark and layout files",
@@ -92,13 +95,22 @@ def _decline(error: Exception, as_json: bool) -> int:
     return code
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit code."""
-    arguments = list(sys.argv[1:] if argv is None else argv)
+def _set_up_process() -> None:
     # No command gains from threads in BLAS, and starting them is a good part of importing NumPy.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Formulas are many small objects with hardly a cycle: looking for garbage, while they are made and
+    # again at exit, would take a fifth of the time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")  # a file name need not fit the terminal's encoding
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code. Without `argv`, the process is taken to be ldsproof's own."""
+    if argv is None:
+        _set_up_process()
+    arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         return _dispatch(arguments)
     except KeyboardInterrupt:
