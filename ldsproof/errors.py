@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+EXCERPT = "\n    | "  # in the cause of an error, starts a further line that quotes the input
+
 
 class InputError(Exception):
     """Bad input or usage (exit 2). Code that does not know the file leaves it to `within`."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ldsproof.cli import BAD_INPUT, FAILS, HOLDS, UNDECIDED
-from ldsproof.errors import InputError
+from ldsproof.errors import EXCERPT, InputError
 from ldsproof.text import printable
 
 _GREEN, _YELLOW, _RED = 32, 33, 31
@@ -25,7 +25,7 @@ def print_json(document: object) -> None:
 
 
 def print_error(message: str) -> None:
-    print(f"ldsproof: {printable(message)}", file=sys.stderr)
+    print(f"ldsproof: {EXCERPT.join(map(printable, message.split(EXCERPT)))}", file=sys.stderr)
 
 
 def print_lines(lines: Iterable[str]) -> None:

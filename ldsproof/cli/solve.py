@@ -96,15 +96,18 @@ def _describe(answer: Answer) -> Iterator[str]:
         yield from after.failures[:1]
     for tensor, space in answer.searched.items():
         yield f"{tensor}: no {'right and ' * after.report.wrong}conflict-free layout among: {space}"
-    if answer.status is Status.PROVED:
-        outcome = (
-            "free of conflicts" if answer.changes else "free of conflicts as it is; nothing cheaper was found"
-        )
-    else:
-        outcome = (
-            "fewer conflicts, but some remain" if answer.improved else "no conflict-free layout was found"
-        )
-    yield f"{answer.status}: {name}: {outcome}"
+    yield f"{answer.status}: {name}: {_outcome(answer)}"
+
+
+def _outcome(answer: Answer) -> str:
+    if answer.status is not Status.PROVED:
+        return "fewer conflicts, but some remain" if answer.improved else "no conflict-free layout was found"
+    if not answer.changes:
+        return "free of conflicts as it is; nothing cheaper was found"
+    if answer.before.status is not Status.PROVED:
+        return "free of conflicts"
+    saving = "less LDS" if answer.lds_bytes[1] < answer.lds_bytes[0] else "a shorter address formula"
+    return f"free of conflicts as before, with {saving}"
 
 
 def _describe_all(answers: Sequence[Answer]) -> Iterator[str]:

@@ -16,7 +16,7 @@ from difflib import get_close_matches
 from functools import lru_cache, reduce
 from itertools import pairwise
 
-from ldsproof.errors import InputError
+from ldsproof.errors import EXCERPT, InputError
 from ldsproof.model.expr import Index, all_of, equal, index, maximum, minimum, select
 
 MAX_CHARACTERS = 8000
@@ -169,7 +169,7 @@ class _Parser:
         at = self._indent + offset
         start = max(at - _SHOWN_CHARACTERS, 0)
         shown = re.sub(r"[^ -~]", "?", self._line[start : at + _SHOWN_CHARACTERS]).rstrip()
-        return InputError(f"column {at + 1}: {cause}\n    {shown}\n    {' ' * (at - start)}^")
+        return InputError(EXCERPT.join((f"column {at + 1}: {cause}", shown, " " * (at - start) + "^")))
 
 
 def _operands(node: ast.expr) -> list[ast.expr]:

@@ -47,3 +47,4 @@ class Problem:
     left_out: tuple[str, ...] = ()  # given keys that an emitted kernel does not implement
     solution: Mapping[str, Any] = field(default_factory=dict, hash=False)  # resolved; empty if declined
     upstream: bool = False  # whether `spec` has the formulas as TensileLite has them
+    written: Mapping[Any, Any] = field(default_factory=dict, hash=False)  # a configuration, as it was given

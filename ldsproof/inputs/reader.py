@@ -66,7 +66,9 @@ def _configuration(document: object, file: str, options: Options) -> Problem:
         found = "is empty" if document is None else "has no TensileLite keys"
         raise InputError(f"{found}; expected a configuration, or a logic, benchmark or layout file")
     notes = check_spelling(all_keys(document))
-    place = Problem(file, file, line_of(document), "configuration", _UNRESOLVED, notes=notes)
+    place = Problem(
+        file, file, line_of(document), "configuration", _UNRESOLVED, notes=notes, written=document
+    )
     return _resolved(place, normalise(document), options)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ from typing import Any
 import yaml
 
 from ldsproof.batch import ProofSettings, Verdict, judge
+from ldsproof.errors import InputError
 from ldsproof.files import write_file
 from ldsproof.inputs import Options, Problem, problem_from_mapping
 from ldsproof.prove import Status
+from ldsproof.tensile.normalise import known_key
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,19 @@ def survey(problem: Problem) -> Verdict:
 
 def restated(problem: Problem, document: Mapping[str, Any], upstream: bool = False) -> Problem:
     return problem_from_mapping(document, Options(upstream=upstream), problem.id)
+
+
+def as_written(problem: Problem, solution: Mapping[str, Any], changed: Collection[str]) -> Mapping[str, Any]:
+    """The user's own configuration, with only the `changed` keys taken from the solution or left out.
+    If that is not enough to get the solution's layout, all of the solution is spelt out."""
+    own = {key: value for key, value in problem.written.items() if known_key(key) not in changed}
+    if "ISA" not in map(known_key, own):
+        own = {"ISA": solution["ISA"], **own}
+    document = own | {key: solution[key] for key in changed if key in solution}
+    with suppress(InputError):
+        if problem.written and restated(problem, document).spec == restated(problem, solution).spec:
+            return document
+    return solution
 
 
 def checked(candidate: Problem, original: Problem) -> Verdict:

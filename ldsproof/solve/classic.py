@@ -14,7 +14,7 @@ from ldsproof.model.classic import ClassicSpec
 from ldsproof.model.layout import Layout
 from ldsproof.model.targets import SIMDS
 from ldsproof.prove import Status
-from ldsproof.solve.answer import Answer, checked, is_right, restated
+from ldsproof.solve.answer import Answer, as_written, checked, is_right, restated
 from ldsproof.solve.pads import Pad, PadSearch
 from ldsproof.tensile.draft import round_up
 from ldsproof.tensile.keys import TENSORS
@@ -81,14 +81,20 @@ def solve_classic(problem: Problem, before: Verdict) -> Answer:
         changed = {name: pad for name, pad in choice.items() if pad is not present[name]}
         changes = {name: _describe(pad.keys(name)) for name, pad in changed.items()}
         keys = _keys(changed)
-        answer = Answer(before, after, (old_bytes, new_bytes), changes, {}, solution.padded(keys), keys)
+        document = as_written(problem, solution.padded(keys), (*keys, *DERIVED_KEYS))
+        answer = Answer(before, after, (old_bytes, new_bytes), changes, {}, document, keys)
     elif before.status is Status.PROVED:
-        answer = replace(answer, after=checked(problem, problem), document=dict(problem.solution))
-    room = f"keeping an occupancy of {occupancy(solution.layout, old_bytes)}"
-    failing = dict.fromkeys(result.tensor for result in answer.after.report.failures if result.slow)
-    return replace(
-        answer, searched={n: f"{searches[n].describe()}, {room}" for n in failing if n in searches}
-    )
+        document = as_written(problem, problem.solution, ())
+        answer = replace(answer, after=checked(problem, problem), document=document)
+    failing = {result.tensor for result in answer.after.report.failures if result.slow}
+    searched = {n: _searched(n, search, solution.layout) for n, search in searches.items() if n in failing}
+    return replace(answer, searched=searched)
+
+
+def _searched(name: str, search: PadSearch, layout: Layout) -> str:
+    space = f"{search.describe()}, keeping an occupancy of {occupancy(layout, layout.lds_bytes)}"
+    best = min(search.pads)
+    return space if best.cycles else f"{space}; with more LDS, try {_describe(best.keys(name))}"
 
 
 def _describe(keys: Mapping[str, int]) -> str:
@@ -103,7 +109,7 @@ def _best(
     solution: _Solution, before: Verdict, present: Choice, searches: Mapping[str, PadSearch]
 ) -> tuple[Choice, int, Verdict] | None:
     """The pads with the fewest conflict cycles that fit and that the prover accepts."""
-    options = {name: _options(present[name], search.pads(), before) for name, search in searches.items()}
+    options = {name: _options(present[name], search.pads, before) for name, search in searches.items()}
     for _ in range(_MAX_PROOFS):
         found = next(_fitting(solution, before, present, options), None)
         if found is None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ldsproof.model.classic.image import Image
-from ldsproof.model.evaluate import Grid
+from ldsproof.model.evaluate import Array, Grid
 from ldsproof.model.expr import by_name
 from ldsproof.model.layout import Tensor
 from ldsproof.model.product import Threads
@@ -58,14 +60,14 @@ class PadSearch:
         pads = f"LdsPad{name} of 0 to {BANK_PERIOD} bytes in steps of {step}"
         return f"{pads}, with LdsBlockSizePerPad{name} {blocks}"
 
-    def pads(self) -> Iterator[Pad]:
+    @cached_property
+    def pads(self) -> list[Pad]:
         step, bits = self._traffic.alignment, self._image.dtype.bits
         amounts = np.array([pad for pad in range(step, BANK_PERIOD + 1, step) if 8 * pad % bits == 0])
-        yield from self._priced(0, BANK_BYTES, np.zeros(1, dtype=np.int64))
-        for block in self._blocks:
-            yield from self._priced(block, block or self._line_bytes, amounts)
+        padded = (self._priced(block, block or self._line_bytes, amounts) for block in self._blocks)
+        return list(chain(self._priced(0, BANK_BYTES, np.zeros(1, dtype=np.int64)), *padded))
 
-    def _priced(self, block: int, interval: int, amounts: Any) -> Iterator[Pad]:
+    def _priced(self, block: int, interval: int, amounts: Array) -> Iterator[Pad]:
         ways, cycles = self._traffic.padded(interval, amounts)
         for pad, worst, cost in zip(amounts.tolist(), ways.tolist(), cycles.tolist(), strict=True):
             size = arranged_bytes(Padding(interval, pad), self._size)

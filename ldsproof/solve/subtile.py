@@ -14,7 +14,7 @@ from ldsproof.model.overrides import CHUNK, ROW, TILE_CHUNK
 from ldsproof.model.subtile.operand import CHUNK_BYTES, ROW_BYTES, TILE_ROWS
 from ldsproof.model.targets import TDM_PAD_INTERVALS
 from ldsproof.prove import Status
-from ldsproof.solve.answer import Answer, checked, failing_tensors, restated
+from ldsproof.solve.answer import Answer, as_written, checked, failing_tensors, restated
 from ldsproof.solve.arrangements import Padding, Xor
 from ldsproof.solve.images import plain_traffic
 from ldsproof.solve.search import BANK_PERIOD, Space, bits_between, cheapest
@@ -37,7 +37,7 @@ def solve_subtile(problem: Problem, before: Verdict) -> Answer:
             found[tensor.name] = overrides
 
     while True:
-        document = {**bare, "Overrides": dict(found)} if found else bare
+        document: Mapping[str, Any] = {**bare, "Overrides": dict(found)} if found else bare
         candidate = restated(problem, document)
         after = checked(candidate, problem)
         if not (rejected := failing_tensors(after) & found.keys()):
@@ -46,10 +46,18 @@ def solve_subtile(problem: Problem, before: Verdict) -> Answer:
     new = build_layout(candidate)
     if after.status is Status.PROVED and (before.status is not Status.PROVED or _cost(new) < _cost(layout)):
         changes = {name: _describe(found.get(name)) for name in searched}
-        return Answer(before, after, (layout.lds_bytes, new.lds_bytes), changes, document=document)
+        return Answer(
+            before,
+            after,
+            (layout.lds_bytes, new.lds_bytes),
+            changes,
+            document=as_written(problem, document, ["Overrides"]),
+        )
     unchanged = Answer(before, before, (layout.lds_bytes, layout.lds_bytes))
     if before.status is Status.PROVED:
-        return replace(unchanged, after=checked(problem, problem), document=dict(problem.solution))
+        return replace(
+            unchanged, after=checked(problem, problem), document=as_written(problem, problem.solution, ())
+        )
     return replace(
         unchanged, searched={n: text for n, text in searched.items() if n in failing_tensors(before)}
     )
