@@ -24,7 +24,7 @@ class Plan:
     """How freely registers are spent. Plans are tried from the most generous down until one fits."""
 
     chunk: int  # tiles of the streamed operand that are read, and waited for, together
-    lookahead: bool  # a chunk is read while the one before it is multiplied
+    lookahead: bool  # a chunk is read, and a tile loaded, while the one before it is multiplied
     keep_offsets: bool  # each global load has an offset register of its own, and constants are hoisted
 
 
@@ -56,6 +56,9 @@ class Context:
         immediate = offset.linear()[1] % self.builder.target.buffer_offset_limit
         fits = immediate <= min(offset.lo, offset.lo if at_most is None else at_most)
         return (offset - immediate, immediate) if fits else (offset, 0)
+
+    def global_offset(self, formula: Index) -> Register:
+        return self.lowering.fleeting(formula) if self.lowering.thrifty else self.lowering.vector(formula)
 
     def buffer_access(
         self,

@@ -24,6 +24,9 @@ TOUCH, OVERWRITE, SOURCE, SUMS = "use", "overwrite", "multiply", "accumulate int
 VALU_READ, LANE_READ, MEMORY_READ = "read", "read a lane of", "address memory with"
 
 
+_Use = tuple[str, Register]
+
+
 class Shortfall(NamedTuple):
     missing: int
     use: str
@@ -37,7 +40,7 @@ class _Rules:
     def _multiplies(self, instruction: Instruction) -> bool:
         return instruction.kind == "matrix" or instruction.op.startswith("v_dot")
 
-    def uses(self, instruction: Instruction) -> Iterator[tuple[str, Register]]:
+    def uses(self, instruction: Instruction) -> Iterator[_Use]:
         kind, result = instruction.kind, instruction.result
         if self._multiplies(instruction) and (self.gfx9 or kind == "matrix"):
             assert result is not None
@@ -51,13 +54,11 @@ class _Rules:
         if kind == "valu":
             read = LANE_READ if "lane" in instruction.op else VALU_READ
             yield from (
-                (read, word)
-                for word in registers_in(instruction.sources)
-                if "lane" in instruction.op or not word.is_vector
+                (read, word) for word in instruction.reads if "lane" in instruction.op or not word.is_vector
             )
-            yield from ((OVERWRITE, word) for word in (words(result) if result else ()))
+            yield from ((OVERWRITE, word) for word in instruction.writes)
         elif kind == "vmem":
-            yield from ((MEMORY_READ, word) for word in registers_in(instruction.sources))
+            yield from ((MEMORY_READ, word) for word in instruction.reads)
             yield from [(MEMORY_READ, M0)] * instruction.loads_to_lds
 
     def bars(self, instruction: Instruction) -> Iterator[tuple[str, Register, int]]:
@@ -67,7 +68,7 @@ class _Rules:
             if result and instruction.kind == "matrix":
                 for word in words(result):
                     yield from ((TOUCH, word, _WMMA_GAP), (SOURCE, word, _WMMA_GAP + 1))
-                yield from ((OVERWRITE, word, _WMMA_GAP) for word in registers_in(instruction.sources))
+                yield from ((OVERWRITE, word, _WMMA_GAP) for word in instruction.reads)
         elif result and self._multiplies(instruction):
             gap = self._result_gap(instruction)
             yield from ((use, word, gap) for word in words(result) for use in (TOUCH, SOURCE))
@@ -96,25 +97,26 @@ class Spacing:
 
     def __init__(self, target: Target, matrix: MatrixInstruction) -> None:
         self._rules = _Rules(target, matrix)
+        self._effects: dict[object, tuple[list[_Use], list[tuple[_Use, int]]]] = {}
         self._clock = 0
         self._free_at: dict[Hashable, int] = {}
         self.shortfalls: dict[int, Shortfall] = {}  # by the `id` of the instruction
 
     def step(self, instruction: Instruction) -> list[Instruction]:
-        free_at, clock = self._free_at, self._clock
-        early = [
-            Shortfall(at - clock, *use)
-            for use in self._rules.uses(instruction)
-            if (at := free_at.get(use, 0)) > clock
-        ]
+        free_at, clock, key = self._free_at, self._clock, (instruction.op, instruction.operands)
+        if key not in self._effects:
+            bars = [((use, register), gap) for use, register, gap in self._rules.bars(instruction)]
+            self._effects[key] = list(self._rules.uses(instruction)), bars
+        uses, bars = self._effects[key]
+        early = [Shortfall(at - clock, *use) for use in uses if (at := free_at.get(use, 0)) > clock]
         nops = []
         if early:
             self.shortfalls[id(instruction)] = worst = max(early)
             nops = self._nops(worst.missing)
             self._clock += worst.missing
         self._clock += self._time(instruction)
-        for use, register, gap in self._rules.bars(instruction):
-            free_at[use, register] = self._clock + gap
+        for use, gap in bars:
+            free_at[use] = self._clock + gap
         return [*nops, instruction]
 
     def _time(self, instruction: Instruction) -> int:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from ldsproof.model.targets import Target
@@ -76,45 +77,52 @@ def kind_of(op: str) -> Kind:
 def _has_result(op: str) -> bool:
     if kind_of(op) in ("label", "branch", "control", "tensor"):
         return False
-    return (
-        not any(word in op for word in ("s_cmp", "_store", "_write_b", "v_nop", "to_lds")) or "accvgpr" in op
+    return not any(word in op for word in ("s_cmp", "_store", "_write_b", "v_nop")) or "accvgpr" in op
+
+
+class Effects(NamedTuple):
+    kind: Kind
+    result: Register | None
+    sources: tuple[Operand, ...]
+    reads: tuple[Register, ...]  # single registers
+    writes: tuple[Register, ...]
+
+
+@lru_cache(maxsize=1 << 14)
+def _effects(op: str, operands: tuple[Operand, ...], to_lds: bool) -> Effects:
+    result = operands[0] if _has_result(op) and not to_lds and isinstance(operands[0], Register) else None
+    # A sparse matrix instruction also reads its result.
+    sources = operands if result is None or op.startswith(("v_smfmac", "v_swmmac")) else operands[1:]
+    return Effects(
+        kind_of(op), result, sources, tuple(registers_in(sources)), words(result) if result else ()
     )
 
 
-class Instruction(NamedTuple):
-    """Operands are in printed order. A label is an instruction whose `op` is its name, and a branch has
-    its label in `modifiers`."""
+class Instruction:
+    """Never changed once made. Operands are in printed order. A label is an instruction whose `op` is its
+    name, and a branch has its label in `modifiers`."""
 
-    op: str
-    operands: tuple[Operand, ...] = ()
-    modifiers: str = ""
-    comment: str = ""
-    meaning: Meaning | None = None
+    def __init__(
+        self,
+        op: str,
+        operands: tuple[Operand, ...] = (),
+        modifiers: str = "",
+        comment: str = "",
+        meaning: Meaning | None = None,
+    ) -> None:
+        self.op, self.operands, self.modifiers = op, operands, modifiers
+        self.comment, self.meaning = comment, meaning
+        self.loads_to_lds = modifiers.endswith(" lds") or "to_lds" in op
+        self.kind, self.result, self.sources, self.reads, self.writes = _effects(
+            op, operands, self.loads_to_lds
+        )
 
-    @property
-    def kind(self) -> Kind:
-        return kind_of(self.op)
-
-    @property
-    def loads_to_lds(self) -> bool:
-        return self.modifiers.endswith(" lds") or "to_lds" in self.op
-
-    @property
-    def result(self) -> Register | None:
-        if not _has_result(self.op) or self.modifiers.endswith(" lds"):
-            return None
-        assert isinstance(self.operands[0], Register)
-        return self.operands[0]
-
-    @property
-    def sources(self) -> tuple[Operand, ...]:
-        """A sparse matrix instruction also reads its result."""
-        reads_all = self.result is None or self.op.startswith(("v_smfmac", "v_swmmac"))
-        return self.operands if reads_all else self.operands[1:]
+    def with_operands(self, operands: Iterable[Operand]) -> Instruction:
+        return Instruction(self.op, tuple(operands), self.modifiers, self.comment, self.meaning)
 
     def modifier(self, name: str, default: str = "0") -> str:
-        found = re.search(rf"\b{name}:(\S+)", self.modifiers)
-        return found[1] if found else default
+        _, found, rest = f" {self.modifiers}".partition(f" {name}:")
+        return rest.split()[0] if found else default
 
     def __str__(self) -> str:
         if self.kind == "label":
@@ -125,7 +133,7 @@ class Instruction(NamedTuple):
 
 def registers_in(operands: tuple[Operand, ...]) -> Iterator[Register]:
     """Each single register that the operands name."""
-    return (word for operand in operands if isinstance(operand, Register) for word in words(operand))
+    return chain.from_iterable(words(operand) for operand in operands if isinstance(operand, Register))
 
 
 _REGISTER = re.compile(r"([vas])(?:(\d+)|\[(\d+):(\d+)\])")
@@ -143,14 +151,14 @@ def _parse_operand(text: str) -> Operand | None:
     return int(text, 0) if _INTEGER.fullmatch(text) else None
 
 
-def parse(text: str) -> Instruction:
+def parse(text: str, meaning: Meaning | None = None) -> Instruction:
     """One printed instruction or label. Vector registers are as printed, so below 256."""
     op, *fields = text.rstrip(":").split()
     operands = []
     while fields and (operand := _parse_operand(fields[0].rstrip(","))) is not None:
         operands.append(operand)
         del fields[0]
-    return Instruction(op, tuple(operands), " ".join(fields))
+    return Instruction(op, tuple(operands), " ".join(fields), meaning=meaning)
 
 
 def bank_fields(instruction: Instruction) -> tuple[int | None, ...]:

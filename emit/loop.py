@@ -17,7 +17,7 @@ from dataclasses import dataclass
 
 from ldsproof.emit.addresses import Counters
 from ldsproof.emit.context import Context, Plan
-from ldsproof.emit.isa import M0, MEMORY, Instruction, Register, registers_in, words
+from ldsproof.emit.isa import M0, MEMORY, Instruction, Register, registers_in
 from ldsproof.emit.meaning import LOOP, LOOP_END, TAIL_END, Multiplies
 from ldsproof.emit.multiply import multiply
 from ldsproof.emit.operands import Fragment, Operands
@@ -92,7 +92,9 @@ class Loop:
         self._gemm, self._builder = context.gemm, context.builder
         streams = self._gemm.streams.values()
         self._operands = [Operands(context, stream) for stream in streams]
-        self._refills = [Refill(context, plan, s, n) for s in streams for n in range(len(s.tensor.writes))]
+        self._refills = [
+            Refill(context, s, n, plan.lookahead) for s in streams for n in range(len(s.tensor.writes))
+        ]
         self._chunks = list(_chunks(self._gemm.product, self._operands, plan.chunk))
         self._fragments: dict[tuple[Operands, int, int], Fragment] = {}
         self._read_addresses = [operands.addresses for operands in self._operands if operands.addresses]
@@ -246,14 +248,13 @@ class Loop:
         """The first chunk of the next tile. Reads into registers that `products` still use are returned."""
         if not self._plan.lookahead:
             return []
-        last_use = {word: n for n, product in enumerate(products) for word in registers_in(product.sources)}
+        last_use = {word: n for n, product in enumerate(products) for word in product.reads}
         self._aim(self._gemm.iteration + 1)
         with self._builder.writing([]) as reads:
             self._read(self._chunks[0], 1)
         late = []
         for read in reads:
-            assert read.result is not None
-            if uses := [last_use[word] for word in words(read.result) if word in last_use]:
+            if uses := [last_use[word] for word in read.writes if word in last_use]:
                 late.append((max(uses), read))
             else:
                 self._builder.code.append(read)

@@ -9,10 +9,9 @@ from ldsproof.emit.addresses import Counters, LdsAddresses, counter_values
 from ldsproof.emit.context import Context
 from ldsproof.emit.isa import Register, words
 from ldsproof.emit.meaning import Reads
-from ldsproof.errors import Unsupported
 from ldsproof.model.expr import Formula
-from ldsproof.model.gemm import Stream
 from ldsproof.model.routing import Route, routes
+from ldsproof.model.stream import Stream
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,6 @@ class Operands:
         self.addresses = None
         if self._read.instruction.path != "global":
             self.addresses = LdsAddresses(context, stream, self._read, "read_address")
-        elif self._read.instruction.transpose:
-            raise Unsupported(f"{self.name}: transposing global loads are not emitted")
         else:
             with context.builder.noting(f"{self.name}.descriptor"):
                 self._descriptor = context.descriptor_registers([stream.descriptor(context.gemm.iteration)])
@@ -73,7 +70,7 @@ class Operands:
             )
             offset, immediate = context.split_immediate(formula)
             context.buffer_access(
-                op, into, context.lowering.vector(offset), self._descriptor.register, immediate, meaning
+                op, into, context.global_offset(offset), self._descriptor.register, immediate, meaning
             )
 
     def fragment(self, tile: int, step: int, in_tail: bool) -> Fragment:

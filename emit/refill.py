@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from ldsproof.emit import packing
 from ldsproof.emit.addresses import Address, Counters, LdsAddresses, counter_values
-from ldsproof.emit.context import Context, Plan
+from ldsproof.emit.context import Context
 from ldsproof.emit.isa import M0, Register
 from ldsproof.emit.meaning import Fills, Loads
 from ldsproof.errors import Unsupported
 from ldsproof.model.descriptors import Descriptor
 from ldsproof.model.expr import ZERO, Index
-from ldsproof.model.gemm import Stream
+from ldsproof.model.stream import Stream
 
 MAX_LOAD_BYTES = 16
+_FEW_LOADS = 4
 _LDS_WORD = 1  # of a TDM descriptor
 
 
 class Refill:
     """Tiles are counted from the current iteration, which is 0 ahead of the loop."""
 
-    def __init__(self, context: Context, plan: Plan, stream: Stream, number: int) -> None:
-        self._context, self._plan, self._stream, self._number = context, plan, stream, number
+    def __init__(self, context: Context, stream: Stream, number: int, prefetch: bool) -> None:
+        """Without `prefetch`, a store waits for its own load, and few registers are held at a time."""
+        self._prefetch = prefetch
+        self._context, self._stream, self._number = context, stream, number
         self._write, self._name = stream.tensor.writes[number], stream.tensor.name
         if self._write.instruction.path == "async" or self._write.source is None:
             raise Unsupported(f"{self._name}: {self._write.instruction.name} is not emitted")
@@ -35,14 +38,13 @@ class Refill:
             else:
                 self._descriptor = context.descriptor_registers([self._buffer(0)])
         self.addresses = LdsAddresses(context, stream, self._write, "write_address", home)
-        self._staged: dict[Index, tuple[Counters, Register]] = {}
-        if self._write.instruction.path == "store":
-            for counters in self._instances:
-                if (source := self._bound(self._source, counters)) not in self._staged:
-                    self._staged[source] = (
-                        counters,
-                        context.builder.new("V", -(-self._write.fetch_bytes // 4)),
-                    )
+        # The stores that each load feeds, and the registers that it goes through.
+        self._fed: dict[Index, list[Counters]] = {}
+        for counters in self._instances if self._write.instruction.path == "store" else ():
+            self._fed.setdefault(self._bound(self._source, counters), []).append(counters)
+        self._staged = {
+            source: context.builder.new("V", -(-self._write.fetch_bytes // 4)) for source in self._fed
+        }
 
     def _buffer(self, tile: int) -> Descriptor:
         return self._stream.descriptor(self._context.gemm.iteration + tile)
@@ -58,33 +60,39 @@ class Refill:
         with self._context.builder.noting(f"{self._name}.descriptor"):
             return self._descriptor.load(descriptor)
 
-    def _offset(self, formula: Index) -> Register:
-        lowering = self._context.lowering
-        return lowering.vector(formula) if self._plan.keep_offsets else lowering.fleeting(formula)
-
     def stage(self, tile: int) -> None:
         """Through registers: start the loads that the next `fill` will store."""
-        context, builder = self._context, self._context.builder
-        for source, (counters, register) in self._staged.items():
-            descriptor = self._load(self._buffer(tile))
-            with builder.noting(f"{self._name}.global_offset"):
-                for start in range(0, self._write.fetch_bytes, MAX_LOAD_BYTES):
-                    width = min(self._write.fetch_bytes - start, MAX_LOAD_BYTES)
-                    offset, immediate = context.split_immediate(source + start)
-                    op, into = (
-                        builder.target.buffer_access("load", width),
-                        register.part(start // 4, -(-width // 4)),
-                    )
-                    meaning = Loads(self._name, self._number, counters, tile, start)
-                    context.buffer_access(op, into, self._offset(offset), descriptor, immediate, meaning)
+        for source in self._staged if self._prefetch else ():
+            self._fetch(source, tile)
+
+    def _fetch(self, source: Index, tile: int) -> None:
+        context, descriptor = self._context, self._load(self._buffer(tile))
+        with context.builder.noting(f"{self._name}.global_offset"):
+            for start in range(0, self._write.fetch_bytes, MAX_LOAD_BYTES):
+                width = min(self._write.fetch_bytes - start, MAX_LOAD_BYTES)
+                op = context.builder.target.buffer_access("load", width)
+                into = self._staged[source].part(start // 4, -(-width // 4))
+                offset, immediate = context.split_immediate(source + start)
+                meaning = Loads(self._name, self._number, self._fed[source][0], tile, start)
+                context.buffer_access(op, into, context.global_offset(offset), descriptor, immediate, meaning)
 
     def fill(self, tile: int) -> None:
-        issue = {"direct": self._direct, "tensor": self._tensor, "store": self._store}[
-            self._write.instruction.path
-        ]
-        for counters in self._instances:
-            issue(self.addresses.of[counters], Fills(self._name, self._number, counters, tile))
-        self.stage(tile + 1)
+        if self._prefetch or not self._staged:
+            self._issue(self._instances, tile)
+            self.stage(tile + 1)
+            return
+        sources = list(self._staged)
+        for first in range(0, len(sources), _FEW_LOADS):
+            for source in sources[first : first + _FEW_LOADS]:
+                self._fetch(source, tile)
+            for source in sources[first : first + _FEW_LOADS]:
+                self._issue(self._fed[source], tile)
+
+    def _issue(self, instances: list[Counters], tile: int) -> None:
+        ways = {"direct": self._direct, "tensor": self._tensor, "store": self._store}
+        for counters in instances:
+            meaning = Fills(self._name, self._number, counters, tile)
+            ways[self._write.instruction.path](self.addresses.of[counters], meaning)
 
     def _point(self, register: Register, address: Address, less: int = 0) -> None:
         builder = self._context.builder
@@ -100,7 +108,7 @@ class Refill:
         offset, immediate = context.split_immediate(source, at_most=address.first.lo + address.offset)
         self._point(M0, address, less=immediate)  # the immediate moves the LDS address too
         with context.builder.noting(f"{self._name}.global_offset"):
-            vaddr = self._offset(offset)
+            vaddr = context.global_offset(offset)
             with context.only_where(self._bound(self._write.active, meaning.counters)):
                 context.buffer_access(
                     self._write.instruction.name, None, vaddr, descriptor, immediate, meaning
@@ -115,7 +123,7 @@ class Refill:
 
     def _store(self, address: Address, meaning: Fills) -> None:
         builder, loaded, kept = self._context.builder, self._stream.memory.dtype, self._stream.tensor.dtype
-        staged = self._staged[self._bound(self._source, meaning.counters)][1]
+        staged = self._staged[self._bound(self._source, meaning.counters)]
         wanted = [
             packing.bytes_of(staged, byte, 1)[0]
             for byte in self._stream.stored_bytes(self._write, meaning.counters)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from ldsproof.emit.builder import Builder
-from ldsproof.emit.isa import BANK, Instruction, Operand, Register, registers_in, words
+from ldsproof.emit.isa import BANK, Instruction, Operand, Register, words
 
 # v0 holds the thread number; s0 to s4 the address of the arguments and, on gfx9, the workgroup.
 _RESERVED = {"V": 1, "S": 5}
@@ -37,7 +38,7 @@ def _lifetimes(code: Sequence[Instruction]) -> dict[Register, int]:
             if (result := instruction.result) and result.file in _RESERVED:
                 for word in words(result):
                     lifetimes[word] |= (2 << live.pop(word, position)) - (1 << position)
-            for word in registers_in(instruction.sources):
+            for word in instruction.reads:
                 if word.file in _RESERVED:
                     live.setdefault(word, position)
         if settled:
@@ -100,6 +101,7 @@ class Renamer:
 
     def __init__(self, allocation: Allocation, first_accumulator: int) -> None:
         self._places, self._first_accumulator = allocation.places, first_accumulator
+        self._operand = cache(self._renamed)
 
     def register(self, register: Register) -> Register:
         if register.file == "C":
@@ -108,8 +110,8 @@ class Renamer:
             self._places[register.part(0)].part(0, register.size) if register.file in _RESERVED else register
         )
 
-    def _operand(self, operand: Operand) -> Operand:
+    def _renamed(self, operand: Operand) -> Operand:
         return self.register(operand) if isinstance(operand, Register) else operand
 
     def __call__(self, instruction: Instruction) -> Instruction:
-        return Instruction(instruction.op, tuple(map(self._operand, instruction.operands)), *instruction[2:])
+        return instruction.with_operands(map(self._operand, instruction.operands))

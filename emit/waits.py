@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from ldsproof.emit.flow import Outstanding, rewrite
-from ldsproof.emit.isa import Instruction, Register, counter_of, registers_in, wait_instructions, words
+from ldsproof.emit.isa import Instruction, Register, counter_of, wait_instructions, words
 from ldsproof.emit.meaning import Fills, Settles
 from ldsproof.model.targets import Target
 
@@ -26,7 +26,7 @@ class _Queues:
         self._pending: dict[str, dict[Any, int]] = defaultdict(dict)  # the place of each in its queue
 
     def _needs(self, instruction: Instruction, counter: str) -> Iterator[Hashable]:
-        yield from registers_in(instruction.sources)
+        yield from instruction.reads
         result, meaning = instruction.result, instruction.meaning
         if result and (counter_of(instruction, self._target) != counter or not result.is_vector):
             yield from words(result)  # a later load in the same queue may overwrite an earlier one
@@ -42,9 +42,12 @@ class _Queues:
     def step(self, instruction: Instruction) -> list[Instruction]:
         counts = {}
         for counter, pending in self._pending.items():
-            if pending and (
-                places := [pending[key] for key in self._needs(instruction, counter) if key in pending]
-            ):
+            untouched = pending.keys().isdisjoint(instruction.reads) and pending.keys().isdisjoint(
+                instruction.writes
+            )
+            if untouched and instruction.op != AWAIT:
+                continue
+            if places := [pending[key] for key in self._needs(instruction, counter) if key in pending]:
                 unordered = any(
                     isinstance(key, Register) and not key.is_vector for key in pending
                 )  # scalar loads
@@ -86,6 +89,6 @@ def insert_waits(code: Sequence[Instruction], target: Target) -> list[Instructio
     merged: list[Instruction] = []
     for instruction in code:
         if merged and instruction.op == merged[-1].op == AWAIT and merged[-1].meaning is None:
-            instruction = instruction._replace(operands=merged.pop().operands + instruction.operands)
+            instruction = instruction.with_operands(merged.pop().operands + instruction.operands)
         merged.append(instruction)
     return [instruction for group in rewrite(merged, _Queues(target)) for instruction in group]

@@ -10,10 +10,10 @@ from ldsproof.emit.meaning import Exchanges, Fills, Kernel, Loads, Multiplies, O
 from ldsproof.model.arguments import factor
 from ldsproof.model.descriptors import Descriptor
 from ldsproof.model.expr import ONE, ZERO, Index, equal
-from ldsproof.model.gemm import Stream
 from ldsproof.model.layout import Access
 from ldsproof.model.placement import address
 from ldsproof.model.routing import routes
+from ldsproof.model.stream import Stream
 from ldsproof.prove.machine import Machine
 from ldsproof.prove.origins import NOTHING, REMAINDER, Data, Origin, loaded
 from ldsproof.prove.program import Fault

@@ -31,7 +31,7 @@ def _spacing(program: Program) -> Iterator[Finding]:
                 f"it is too early to {short.use} {short.register}: {short.missing} more {unit} must pass",
             )
     if target.family == "gfx12":
-        if [i[:3] for i in program.code[: len(GFX1250_ENTRY)]] != [i[:3] for i in GFX1250_ENTRY]:
+        if list(map(str, program.code[: len(GFX1250_ENTRY)])) != list(map(str, GFX1250_ENTRY)):
             yield 0, "the kernel does not start with gfx1250's entry sequence"
         replayable = None
         for position, instruction in enumerate(program.code):

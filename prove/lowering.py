@@ -123,7 +123,7 @@ class _Run:
         machine, gemm, code = self._machine, self._gemm, self.program.code
         self._hold_invariants(ZERO, ZERO)
         end = next((n for n, i in enumerate(code) if i.op == LOOP_END), len(code))
-        changed = {SCC}.union(*(words(i.result) for i in code[self.position : end] if i.result))
+        changed = {SCC}.union(*(i.writes for i in code[self.position : end]))
         for word in changed.difference(*map(words, self._kernel.accumulators.values())):
             if isinstance(value := machine.state.get(word), tuple):
                 machine.state[word] = machine.assumed[word] = later(value, gemm.iteration)

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ldsproof.emit.isa import Instruction, Register, counter_of, registers_in, waited_for, words
+from ldsproof.emit.isa import Instruction, Register, counter_of, waited_for, words
 from ldsproof.emit.meaning import Exchanges, Fills, Reads
 from ldsproof.prove.program import Fault, Program
 from ldsproof.prove.verdict import Result, Status
@@ -146,11 +146,11 @@ class _Walk:
             self._wait(state, name, count)
         if instruction.op.startswith("s_barrier"):
             self._barrier(state, instruction.op)
-        if self._loading:
+        if not self._loading.keys().isdisjoint(instruction.reads + instruction.writes):
             # A load may overwrite the result of an earlier one that is ahead of it in the same queue.
             queued = result and result.is_vector and counter
-            overwritten = (w for w in (words(result) if result else ()) if self._loading.get(w) != queued)
-            for word in (*registers_in(instruction.sources), *overwritten):
+            overwritten = (w for w in instruction.writes if self._loading.get(w) != queued)
+            for word in (*instruction.reads, *overwritten):
                 if word in self._loading:
                     raise Fault(
                         f"{word} is still being loaded: a wait on {self._loading[word]}cnt is missing"
@@ -161,7 +161,7 @@ class _Walk:
             if use := self._use(instruction):
                 self._access(state, instruction, use)
             state.queues[counter] = (*state.queues.get(counter, ()), _Pending(result, use))
-            self._loading.update(dict.fromkeys(words(result) if result else (), counter))
+            self._loading.update(dict.fromkeys(instruction.writes, counter))
 
     def _run_from(self, start: int, state: _State, labels: dict[str, int]) -> Iterator[tuple[int, _State]]:
         """Up to the next label; yields each place that is reached, with the state there."""

@@ -52,10 +52,10 @@ def _with_banks(code: list[Instruction]) -> Iterator[Instruction]:
             if isinstance(operand, Register) and operand.file == "v" and field is not None:
                 bank = 4 if setting is None else setting >> 2 * field & 3  # bank 4 does not exist
                 operands[n] = operand.part(BANK * bank, operand.size)
-        yield instruction._replace(operands=tuple(operands))
+        yield instruction.with_operands(operands)
 
 
 def read_program(kernel: Kernel) -> Program:
-    code = [Instruction(*parse(line.text)[:3], line.comment, line.meaning) for line in kernel.code]
+    code = [parse(line.text, line.meaning) for line in kernel.code]
     banked = any(instruction.op == SET_BANKS for instruction in code)
     return Program(kernel, tuple(_with_banks(code) if banked else code))

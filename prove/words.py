@@ -27,6 +27,8 @@ def constant(value: int) -> Index:
 def reduced(word: Index) -> Index:
     """The same register, without the multiples of 2^32."""
     terms, offset = word.linear()
+    if all(-HALF <= c < HALF for c, _ in (*terms, (offset, None))):
+        return word
     return weighted_sum(((_centred(c), term) for c, term in terms), _centred(offset))
 
 

@@ -60,7 +60,8 @@ class ProofJob:
             )
             return Proof(layout, None, replace(report, results=(*report.results, declined)))
         results = (*report.results, *prove.prove_kernel(kernel, self.options))
-        return Proof(layout, kernel, replace(report, results=results, covers_kernel=True))
+        notes = (*report.notes, *kernel.gemm.notes)
+        return Proof(layout, kernel, replace(report, results=results, covers_kernel=True, notes=notes))
 
     def run(self) -> Json:
         report = self.prove().report
