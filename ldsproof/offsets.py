@@ -2,38 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
 from ldsproof.errors import Unsupported
-from ldsproof.model.evaluate import Array, Grid, domain_size, points
-from ldsproof.model.expr import Index
+from ldsproof.model.evaluate import Array, Grid, Point, domain_size, points, value_at
+from ldsproof.model.expr import Index, by_name
 from ldsproof.model.layout import Access, Layout, Tensor, Write
 from ldsproof.model.placement import address
 from ldsproof.model.product import Threads
 
 MAX_ADDRESSES = 1 << 24
+MAX_MEMBERS = 64
+_MEMBERS_TRIED = 4096
 
 
 @dataclass(frozen=True)
 class Issued:
     """The instructions of one access. Its tables have a row for each, in issue order, and a column for
-    each thread. A variable of a family of layouts has its lowest value."""
+    each thread. A parameter of a family has its value in `member`, or else its lowest."""
 
     access: Access
     threads: Threads
+    member: Point = field(default_factory=dict, hash=False)
 
-    def everywhere(self, formula: Index) -> Array:
+    @cached_property
+    def _grid(self) -> Grid:
         own = (*self.access.counters, self.threads.wave, self.threads.lane)
         if domain_size(own) > MAX_ADDRESSES:
             raise Unsupported(f"{self.access.instruction.name} has more than {MAX_ADDRESSES:,} addresses")
-        fixed = formula.subs({v: v.lo for v in formula.variables.difference(own)})
-        return Grid(own).table(fixed).reshape(-1, self.threads.count)
+        return Grid(own)
 
-    @property
+    def everywhere(self, formula: Index) -> Array:
+        own = self._grid.variables
+        fixed = formula.subs({v: self.member.get(v, v.lo) for v in formula.variables.difference(own)})
+        return self._grid.table(fixed).reshape(-1, self.threads.count)
+
+    @cached_property
     def _is_issued(self) -> Array:
         return np.asarray(self.everywhere(self.access.active).any(axis=1))
 
@@ -47,6 +58,27 @@ class Issued:
     def by_thread(self, formula: Index) -> list[list[int | None]]:
         """None for an idle thread."""
         return list(np.where(self.table(self.access.active), self.table(formula), np.array(None)).tolist())
+
+
+def family_members(layout: Layout) -> list[Point]:
+    """The values of a layout's parameters. A family of more than MAX_MEMBERS gives a fixed spread of that
+    many, with its lowest and highest. A layout that is no family has one member, which is empty."""
+    free = set(layout.given.variables)
+    for tensor in layout.tensors:
+        stride = [tensor.memory.stride] if tensor.memory else []
+        for access in (*tensor.reads, *tensor.writes):
+            own = (*access.counters, layout.threads.wave, layout.threads.lane, *stride)
+            free |= (access.base.variables | access.active.variables).difference(own)
+    parameters = by_name(free)
+    candidates = points(parameters) if domain_size(parameters) <= MAX_MEMBERS else _spread(parameters)
+    admitted = (point for point in candidates if value_at(layout.given, point))
+    return list(islice(admitted, MAX_MEMBERS)) or [{}]
+
+
+def _spread(parameters: Sequence[Index]) -> Iterator[dict[Index, int]]:
+    yield from ({v: v.lo for v in parameters}, {v: v.hi for v in parameters})
+    for draw in range(_MEMBERS_TRIED):
+        yield {v: v.values[crc32(f"{draw} {v.name}".encode()) % len(v.values)] for v in parameters}
 
 
 def dense_stride(layout: Layout, tensor: Tensor) -> int:
@@ -69,8 +101,8 @@ def at_stride(formula: Index, layout: Layout, tensor: Tensor) -> Index:
     return formula.subs({memory.stride: memory.given_stride or dense_stride(layout, tensor)})
 
 
-def _instructions(access: Access, layout: Layout, tensor: Tensor) -> Iterator[dict[str, Any]]:
-    issued, place = Issued(access, layout.threads), address(access, layout.threads)
+def _instructions(access: Access, layout: Layout, tensor: Tensor, member: Point) -> Iterator[dict[str, Any]]:
+    issued, place = Issued(access, layout.threads, member), address(access, layout.threads)
     # DirectToVgpr bypasses LDS: its reads have only a global address.
     formulas = {"global" if access.instruction.path == "global" else "lds": place}
     extra: dict[str, Any] = {}
@@ -83,9 +115,9 @@ def _instructions(access: Access, layout: Layout, tensor: Tensor) -> Iterator[di
         yield {"instruction": access.instruction.name, "counters": counters, **rows, **extra}
 
 
-def _tensor_offsets(layout: Layout, tensor: Tensor) -> dict[str, Any]:
+def _tensor_offsets(layout: Layout, tensor: Tensor, member: Point) -> dict[str, Any]:
     document: dict[str, Any] = {
-        name: [row for access in accesses for row in _instructions(access, layout, tensor)]
+        name: [row for access in accesses for row in _instructions(access, layout, tensor, member)]
         for name, accesses in (("reads", tensor.reads), ("writes", tensor.writes))
     }
     if tensor.memory:
@@ -97,12 +129,15 @@ def _tensor_offsets(layout: Layout, tensor: Tensor) -> dict[str, Any]:
 def list_offsets(layout: Layout, tail: bool = False) -> dict[str, Any]:
     """For each tensor, the LDS byte and the global byte offset of each thread in each instruction."""
     chosen = layout.tail if tail and layout.tail else layout
-    tensors = {tensor.name: _tensor_offsets(chosen, tensor) for tensor in chosen.tensors}
+    member = family_members(chosen)[0]
+    tensors = {tensor.name: _tensor_offsets(chosen, tensor, member) for tensor in chosen.tensors}
     notes = [
         f"{name} has no stride given, so its global offsets are for the dense one: {found['stride']} elements"
         for name, found in tensors.items()
         if found.get("stride_given") is False
     ]
+    if member and layout.product is None:
+        notes.append("this is a family of layouts; these are the addresses of its first member")
     if tail and not layout.tail:
         notes.append("the tail loop uses the addresses of the main loop")
     return {

@@ -14,19 +14,20 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from ldsproof.model.evaluate import Array
-from ldsproof.model.layout import Access, Layout, Tensor, Write
+from ldsproof.model.layout import Access, Layout, Write
 from ldsproof.model.placement import address, footprint_bytes
-from ldsproof.offsets import Issued, at_stride
+from ldsproof.offsets import Issued, at_stride, family_members
 
 IDLE = np.iinfo(np.int32).min
 _WORD = "<i4"
-_MAX_UNPACKED_BYTES = 1 << 28
+_MAX_UNPACKED = 1 << 27  # bytes of text, or numbers
 
 # By instruction, an array [instance, field, thread]. The fields are the address and, for a write, row and k.
 Tables = Mapping[str, Array]
@@ -39,12 +40,15 @@ def _label(access: Access) -> str:
     return access.instruction.name + shape + pad
 
 
-def _table(access: Access, layout: Layout, tensor: Tensor) -> Array:
-    issued = Issued(access, layout.threads)
-    formulas = [at_stride(address(access, layout.threads), layout, tensor)]
-    formulas += [access.row, access.k] if isinstance(access, Write) else []
-    values = np.stack([issued.table(formula) for formula in formulas], axis=1)
-    return np.where(issued.table(access.active)[:, None], values, IDLE)
+def _tables(layout: Layout) -> Iterator[tuple[Access, Array]]:
+    """The members of a family follow one another, as further instances."""
+    for member, tensor in product(family_members(layout), layout.tensors):
+        for access in (*tensor.reads, *tensor.writes):
+            issued = Issued(access, layout.threads, member)
+            formulas = [at_stride(address(access, layout.threads), layout, tensor)]
+            formulas += [access.row, access.k] if isinstance(access, Write) else []
+            values = np.stack([issued.table(formula) for formula in formulas], axis=1)
+            yield access, np.where(issued.table(access.active)[:, None], values, IDLE)
 
 
 def gather(labelled: Iterable[tuple[str, Array]]) -> Tables:
@@ -54,17 +58,13 @@ def gather(labelled: Iterable[tuple[str, Array]]) -> Tables:
     return {label: np.concatenate(groups[label]).astype(_WORD) for label in sorted(groups)}
 
 
-def tensor_tables(layout: Layout, tensor: Tensor) -> Tables:
-    accesses = (*tensor.reads, *tensor.writes)
-    return gather((_label(access), _table(access, layout, tensor)) for access in accesses)
+def layout_tables(layout: Layout) -> Tables:
+    return gather((_label(access), table) for access, table in _tables(layout))
 
 
 def bytes_used(layout: Layout) -> int:
     """One past the highest LDS byte that is touched."""
-    accesses = ((tensor, access) for tensor in layout.tensors for access in (*tensor.reads, *tensor.writes))
-    ends = (
-        int(_table(a, layout, tensor)[:, 0].max(initial=0)) + footprint_bytes(a) for tensor, a in accesses
-    )
+    ends = (int(table[:, 0].max(initial=0)) + footprint_bytes(access) for access, table in _tables(layout))
     return max(ends) + (layout.buffers.count - 1) * layout.buffers.stride
 
 
@@ -75,24 +75,41 @@ def fingerprint(tables: Tables) -> str:
     return hashed.hexdigest()[:16]
 
 
+def _across_bits(table: Array, operation: np.ufunc) -> Array:
+    """For each bit of the thread number, take from the threads that have it (or give back) the value of
+    those that lack it. An address is nearly a sum of one term for each bit, so nearly all becomes 0."""
+    threads = table.shape[2]
+    bits = (threads - 1).bit_length()
+    result = np.zeros((*table.shape[:2], 1 << bits), _WORD)
+    result[..., :threads] = table
+    for bit in range(bits):
+        halves = result.reshape(-1, 2, 1 << bit)
+        operation(halves[:, 1], halves[:, 0], out=halves[:, 1])
+    return result[..., :threads]
+
+
 def pack_tables(tables: Tables) -> str:
-    """Differences from the previous thread and instruction are nearly all alike, and so compress well."""
-    head = json.dumps({label: table.shape for label, table in tables.items()}, separators=(",", ":"))
-    steps = (np.diff(np.diff(table, axis=2, prepend=0), axis=0, prepend=0) for table in tables.values())
-    body = b"".join(step.astype(_WORD).tobytes() for step in steps)
-    return base64.b64encode(zlib.compress(head.encode() + b"\n" + body)).decode()
+    """What is left of each table, after differences between instances and across bits, compressed."""
+    sparse = {}
+    for label, table in tables.items():
+        rest = _across_bits(np.diff(table, axis=0, prepend=0), np.subtract).ravel()
+        places = np.flatnonzero(rest)
+        sparse[label] = table.shape, np.diff(places, prepend=0).tolist(), rest[places].tolist()
+    return base64.b64encode(zlib.compress(json.dumps(sparse, separators=(",", ":")).encode())).decode()
 
 
 def unpack_tables(text: str) -> Tables:
     """Raises ValueError if the text is damaged."""
+    tables = {}
     try:
-        data = zlib.decompressobj().decompress(base64.b64decode(text), _MAX_UNPACKED_BYTES)
-        head, _, body = data.partition(b"\n")
-        words, tables = np.frombuffer(body, _WORD), {}
-        for label, shape in json.loads(head).items():
-            steps, words = np.split(words, [prod(shape)])
-            tables[label] = steps.reshape(shape).cumsum(axis=0).cumsum(axis=2).astype(_WORD)
-    except (zlib.error, TypeError, AttributeError) as error:
+        sparse = json.loads(zlib.decompressobj().decompress(base64.b64decode(text), _MAX_UNPACKED))
+        for label, (shape, gaps, values) in sparse.items():
+            if prod(map(int, shape)) > _MAX_UNPACKED:
+                raise ValueError("the table is too large")
+            rest = np.zeros(shape, _WORD)
+            rest.flat[np.cumsum(gaps, dtype=int)] = values
+            tables[label] = _across_bits(rest, np.add).cumsum(axis=0).astype(_WORD)
+    except (zlib.error, TypeError, AttributeError, IndexError, OverflowError) as error:
         raise ValueError(error) from None
     return tables
 

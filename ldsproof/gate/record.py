@@ -13,16 +13,18 @@ import numpy as np
 from ldsproof import inputs
 from ldsproof.batch.judge import ProofJob, ProofSettings, failure_texts
 from ldsproof.batch.runner import Entry, Json
-from ldsproof.gate.addresses import IDLE, Tables, bytes_used, fingerprint, gather, pack_tables, tensor_tables
+from ldsproof.gate.addresses import IDLE, Tables, bytes_used, fingerprint, gather, layout_tables, pack_tables
 from ldsproof.inputs import Declined
 from ldsproof.inputs.documents import parse_document
-from ldsproof.model.layout import Layout
+from ldsproof.model.layout import Buffers, Layout
+from ldsproof.prove import Report
 
 if TYPE_CHECKING:
     from ldsproof.emulator.lds import Traffic
 
 REGISTER_COUNTS = ("vgprs", "agprs", "sgprs")
 ADDRESS_COUNTS = ("address_instructions", "setup_valu", "read_setup_valu")
+_IRRELEVANT: Json = {"lds_bytes": 0, "buffers": Buffers(), "tail": None, "notes": ()}
 _ORIGINS = {origin: {"origin": origin} for origin in ("configuration", "logic", "benchmark", "layout")}
 
 
@@ -32,16 +34,14 @@ def _stored(tables: Tables) -> tuple[str, str]:
 
 @lru_cache(maxsize=1 << 10)
 def _stored_tensor(alone: Layout) -> tuple[str, str]:
-    return _stored(tensor_tables(alone, alone.tensors[0]))
+    return _stored(layout_tables(alone))
 
 
 def _layout_addresses(layout: Layout, suffix: str = "") -> Iterator[tuple[str, tuple[str, str]]]:
     for tensor in layout.tensors:
         # Stripped of all that its addresses do not depend on, a tensor is shared by many layouts.
         product = None if tensor.regions else layout.product
-        alone = Layout(
-            target=layout.target, threads=layout.threads, tensors=(tensor,), lds_bytes=0, product=product
-        )
+        alone = replace(layout, tensors=(tensor,), product=product, **_IRRELEVANT)
         yield tensor.name + suffix, _stored_tensor(alone)
     if layout.tail:
         yield from _layout_addresses(layout.tail, " in the tail loop")
@@ -53,6 +53,14 @@ def _addresses(stored: Mapping[str, tuple[str, str]]) -> Json:
 
 def _worst(ways: Iterable[tuple[str, int]]) -> dict[str, int]:
     return dict(sorted(ways))  # of equal names, the largest comes last
+
+
+def _misaligned(report: Report) -> list[str]:
+    """The tensors with a slow alignment, whether that is allowed or not."""
+    slow = (result for result in report.results if result.kind == "alignment" and result.slow)
+    return sorted(
+        {f"an access of {result.tensor}" for result in slow if result.counterexample or result.note}
+    )
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,7 @@ class LayoutJob:
             "buffers": [layout.buffers.count, layout.buffers.stride] if layout.buffers.count > 1 else None,
             "ways": _worst((name, count.ways) for name, count in banks),
             "conflict_cycles": report.conflict_cycles,
-            "misaligned": sorted({name for name, count in banks if count.lower_bound}),
+            "misaligned": _misaligned(report),
             "counts": {name: counts[name] for name in (*REGISTER_COUNTS, *ADDRESS_COUNTS) if counts},
             **_addresses(dict(_layout_addresses(layout))),
             "reason": "; ".join(failure_texts(report)[:3]),

@@ -3,8 +3,10 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from ldsproof.gate.addresses import IDLE, pack_tables, unpack_tables
 from tests.cli.support import SUBTILE, layout, ldsproof, logic, solution, write
 
 LOCK = Path("ldsproof.lock")
@@ -170,3 +172,26 @@ def test_a_changed_address_is_found_with_a_resaved_or_damaged_lock(edit):
     changed(layout(), layout("{row} & 7"))
     LOCK.write_bytes(edit(LOCK.read_text()).encode())
     assert kinds(check()) == {"address"}
+
+
+def test_a_change_to_a_later_member_of_a_family_is_found():
+    def family(shift):
+        document = layout(parameters={"base": {"min": 0, "max": 65536, "step": 16}})
+        for access in ("write", "read"):
+            document["tensors"]["A"][access]["address"] += f" + base + ({shift} if base > 30000 else 0)"
+        return document
+
+    assert kinds(changed(family(0), family(256))) == {"address", "lds"}
+
+
+@pytest.mark.parametrize("shape", [(0, 1, 64), (1, 1, 1), (5, 3, 96), (3, 1, 256)])
+def test_packed_tables_come_back_exactly(shape):
+    table = np.random.default_rng(1).integers(IDLE, -IDLE, shape, np.int32)
+    assert np.array_equal(unpack_tables(pack_tables({"x": table}))["x"], table)
+
+
+def test_a_new_misalignment_is_named():
+    shifted = layout()
+    for access in ("write", "read"):
+        shifted["tensors"]["A"][access]["address"] += " + 4"
+    assert any("misaligned" in change["message"] for change in changed(layout(), shifted).json["changes"])

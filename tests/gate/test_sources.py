@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -94,5 +95,34 @@ def test_the_hook_runs_a_check():
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
-def test_the_workflow_and_its_use_of_the_action():
-    subprocess.run(["actionlint", ".github/workflows/ci.yml"], cwd=ROOT, check=True)
+def test_actionlint_accepts_the_workflow_and_the_action():
+    """It reads only the metadata of an action, so the steps are also put to it as a workflow."""
+    action = yaml.safe_load((ROOT / "action.yml").read_text())
+    inputs = {name: {"type": "string"} for name in action["inputs"]}
+    job = {"runs-on": "ubuntu-latest", "steps": action["runs"]["steps"]}
+    steps = Path(write("steps.yml", {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"job": job}}))
+    for workflow in (".github/workflows/ci.yml", steps.resolve()):
+        subprocess.run(["actionlint", workflow], cwd=ROOT, check=True)
+
+
+def test_the_script_of_the_action_reports_a_change():
+    ldsproof("lock", write("a b.yaml", layout()), write("c.yaml", layout()))
+    write("a b.yaml", layout("0"))
+    command = Path("ldsproof/bin/ldsproof")
+    command.parent.mkdir(parents=True)
+    command.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m ldsproof "$@"\n')
+    command.chmod(0o755)
+    given = {"INPUTS": "a b.yaml\nc.yaml\n", "LOCK": "ldsproof.lock", "JUNIT": "j.xml", "SHARD": "1/1"}
+    given |= {
+        "ARGUMENTS": "--jobs 1",
+        "RUNNER_TEMP": ".",
+        "GITHUB_STEP_SUMMARY": "summary",
+        "PYTHONPATH": str(ROOT),
+    }
+    step = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]
+    script = ["bash", "-eo", "pipefail", "-c", step["run"]]
+    done = subprocess.run(script, env=os.environ | given, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "::error file=a b.yaml,line=1,title=ldsproof conflict::" in done.stdout
+    assert "1 of 2 layouts" in Path("summary").read_text()
+    assert Path("j.xml").exists()
