@@ -1,6 +1,6 @@
 """A classic formula with one constant or operator changed is refuted, or else its kernel still runs right.
 
-This is a sample; `python -m benchmarks.classic_mutants` takes every feature.
+This is a sample; `python -m tests.classic.all_mutants` takes every feature.
 """
 
 from tests.classic.configurations import CONFIGURATIONS

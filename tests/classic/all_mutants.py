@@ -1,6 +1,6 @@
 """Changes each constant and operator of the classic formulas in turn, for every feature and target.
 
-    python -m benchmarks.classic_mutants [--every N]
+    python -m tests.classic.all_mutants [--every N]
 
 A mutant that still proves is emitted and run on the emulator, and must give the right product.
 """
