@@ -30,8 +30,6 @@ class Epilogue:
         self._descriptors: dict[str, Register] = {}
 
     def write(self) -> None:
-        # No load may still be on its way to LDS when the workgroup gives that LDS up, or reuses it.
-        self._builder.add(AWAIT, meaning=Settles(reads=False, tile=EVERY_TILE))
         for name in "CD":
             with self._builder.noting(f"{name}.descriptor"):
                 descriptor = self._gemm.output_descriptor(name)
@@ -44,7 +42,8 @@ class Epilogue:
             self._builder.add(AWAIT, *olds)
             for slot, old, total in zip(batch, olds, sums, strict=True):
                 self._access("D", slot, self._scaled(total, old))
-        self._builder.add("s_endpgm")
+        # No load may still be on its way to LDS when the workgroup gives that LDS up.
+        self._builder.add(AWAIT, meaning=Settles(reads=False, tile=EVERY_TILE))
 
     def _offsets(self, name: str, slot: Slot) -> tuple[Index, Index]:
         return self._gemm.output_offsets(name, dict(zip(self._gemm.product.result_slots, slot, strict=True)))
@@ -87,7 +86,7 @@ class Epilogue:
         parts = self._gemm.product.parts
         if parts == 1:
             return sums
-        self._context.meet(reads=True, tile=None)
+        self._context.meet(reads=True, tile=EVERY_TILE)
         for place, (slot, own) in enumerate(zip(batch, sums, strict=True)):
             self._exchange(Exchanges(slot, place), own)
         self._context.meet(reads=False, tile=EVERY_TILE)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 
 from ldsproof.emit import code_object
@@ -10,79 +10,30 @@ from ldsproof.emit.builder import Builder
 from ldsproof.emit.context import Context, Plan
 from ldsproof.emit.epilogue import Epilogue
 from ldsproof.emit.hazards import insert_nops
-from ldsproof.emit.isa import BANK, MEMORY, Instruction, Register
+from ldsproof.emit.isa import MEMORY, Instruction
 from ldsproof.emit.known import Tables
-from ldsproof.emit.loop import CLEARING, Loop, streamed_axis
+from ldsproof.emit.loop import CLEARING, Loop
 from ldsproof.emit.meaning import LOOP, LOOP_END, Counts, Kernel, Line, Multiplies
+from ldsproof.emit.plans import Budget, attempts
 from ldsproof.emit.registers import OutOfRegisters, Renamer, allocate
+from ldsproof.emit.value_check import ValueCheck
 from ldsproof.emit.vgpr_banks import select_banks
 from ldsproof.emit.waits import insert_waits
 from ldsproof.errors import InputError
 from ldsproof.model.gemm import Gemm
 from ldsproof.model.layout import Layout
 
-_FEW_SUMS = 128  # registers: up to this many leave room enough in the first 256 for all the rest
-_SUM_ALIGNMENT = 8
 
-
-class _Budget:
-    """Where the accumulators go, and what they leave for everything else."""
-
-    def __init__(self, gemm: Gemm) -> None:
-        product, target = gemm.product, gemm.layout.target
-        size, axis = (
-            product.instruction.results * product.instruction.accumulator.bits // 32,
-            streamed_axis(product),
-        )
-        tiles = [(a, b) for a in range(product.tiles[0]) for b in range(product.tiles[1])]
-        tiles.sort(key=lambda pair: pair[axis])
-        self.limit, self.sums = target.registers_per_wave(gemm.layout.threads.waves), size * len(tiles)
-        self.gfx9, many = target.family == "gfx9", self.sums > _FEW_SUMS
-        self.agprs = min(self.sums, BANK) if self.gfx9 and many and not product.instruction.is_valu else 0
-        self.accumulators = {
-            pair: Register("a", n * size, size)
-            if n * size < self.agprs
-            else Register("C", n * size - self.agprs, size)
-            for n, pair in enumerate(tiles)
-        }
-        self.in_vgprs = self.sums - self.agprs
-        self.banked = not self.gfx9 and many and self.limit > BANK
-        room = min(self.limit - self.agprs, BANK) if self.gfx9 else self.limit
-        self.rest = (room - self.in_vgprs) // 4 * 4
-
-    def first_accumulator(self, others: int) -> int:
-        """Whole banks of accumulators need the fewest changes of bank."""
-        if self.banked and others <= BANK <= self.rest:
-            return BANK
-        return min(-(-others // _SUM_ALIGNMENT) * _SUM_ALIGNMENT, self.rest)
-
-
-def _plans(gemm: Gemm, room: int) -> Iterator[Plan]:
-    """From the most generous down. Those whose operands alone would not fit are passed over."""
-    product, axis = gemm.product, streamed_axis(gemm.product)
-    streamed, held = (product.instruction.registers(a ^ product.swapped) for a in (axis, 1 - axis))
-    held *= product.tiles[1 - axis] * min(product.steps, 2)
-    sizes = dict.fromkeys(
-        -(-product.tiles[axis] // parts) for parts in (1, 2, 3, 4, 8, 1 << 12)[product.steps == 1 :]
-    )
-    for keep_offsets in (True, False):
-        yield from (Plan(size, True, keep_offsets) for size in sizes if held + 2 * size * streamed < room - 4)
-    yield from (Plan(size, False, False) for size in (min(2, product.tiles[axis]), 1))
-
-
-def _write(
-    gemm: Gemm, tables: Tables, plan: Plan, budget: _Budget
-) -> tuple[Builder, Loop, list[Instruction]]:
+def _write(gemm: Gemm, tables: Tables, plan: Plan, budget: Budget) -> tuple[Builder, Loop, list[Instruction]]:
     builder = Builder(gemm.layout.target)
-    loop = Loop(
-        Context(builder, gemm, tables, thrifty=not plan.keep_offsets),
-        plan,
-        budget.accumulators,
-        in_bursts=budget.banked,
-    )
+    context, check = Context(builder, gemm, tables, thrifty=not plan.keep_offsets), ValueCheck(builder, gemm)
+    loop = Loop(context, plan, budget.accumulators, check, in_bursts=budget.banked)
     code = loop.write()
     with builder.writing([]) as ending:  # it starts afresh, so that nothing is kept through the loop for it
-        Epilogue(Context(builder, gemm, tables), budget.accumulators, 8 if plan.lookahead else 2).write()
+        context = Context(builder, gemm, tables)
+        Epilogue(context, budget.accumulators, 8 if plan.lookahead else 2).write()
+        check.trap(context.inputs)
+        builder.add("s_endpgm")
     return builder, loop, [*builder.code, *code, *ending]
 
 
@@ -109,14 +60,14 @@ def _count(code: Sequence[Instruction], vgprs: int, agprs: int, sgprs: int) -> C
     )
 
 
-def _attempt(gemm: Gemm, tables: Tables, plan: Plan, budget: _Budget, room: int) -> Kernel:
+def _attempt(gemm: Gemm, tables: Tables, plan: Plan, budget: Budget, room: int) -> Kernel:
     target = gemm.layout.target
     builder, loop, code = _write(gemm, tables, plan, budget)
     allocation = allocate(code, builder, room)
     first = budget.first_accumulator(allocation.vector_count)
     rename, sgprs = Renamer(allocation, first), allocation.scalar_count
     code = insert_nops(insert_waits(list(map(rename, code)), target), target, gemm.product.instruction)
-    if not budget.gfx9:
+    if target.family == "gfx12":
         code = [*code_object.GFX1250_ENTRY, *select_banks(code, target)]
         sgprs = max(sgprs, code_object.GFX1250_ENTRY_SGPRS)
     counts = _count(code, first + budget.in_vgprs, budget.agprs, sgprs)
@@ -136,18 +87,14 @@ def _attempt(gemm: Gemm, tables: Tables, plan: Plan, budget: _Budget, room: int)
 def emit_kernel(layout: Layout) -> Kernel:
     """The same layout always gives the same text. Nothing here checks that the layout is right."""
     gemm = Gemm(layout)
-    budget, tables, short = _Budget(gemm), Tables(layout.threads), "vector"
-    # On gfx1250, what is not an accumulator stays in the first bank if it can.
-    one_bank = min(budget.rest, BANK if budget.banked else BANK - budget.in_vgprs)
-    for room in dict.fromkeys((one_bank, budget.rest)):
-        for plan in _plans(gemm, room) if room > 0 else ():
-            try:
-                return _attempt(gemm, tables, plan, budget, room)
-            except OutOfRegisters as error:
-                short = str(error)
-    waves = layout.threads.waves
-    cause = f"the wave tile does not fit the {short} registers"
+    tables, short = Tables(layout.threads), "vector"
+    for budget, room, plan in attempts(gemm):
+        try:
+            return _attempt(gemm, tables, plan, budget, room)
+        except OutOfRegisters as error:
+            short = str(error)
+    cause, budget = f"the wave tile does not fit the {short} registers", Budget(gemm, apart=True)
     if short == "vector":
-        cause += f": in a workgroup of {waves} each wave may use {budget.limit},"
+        cause += f": in a workgroup of {layout.threads.waves} each wave may use {budget.limit},"
         cause += f" and the sums alone take {budget.sums}"
     raise InputError(cause, "MatrixInstruction")

@@ -106,6 +106,7 @@ def launch_document(
         if kind == "i32" and not float(value).is_integer():
             raise InputError(f"is {value}, but this kernel sums integers", f"--{name}")
         described[name] = {"role": name, "dtype": kind, "value": int(value) if kind == "i32" else value}
+    values[arguments.CHECK_MASK] = 0
     if batch == 1:
         values |= {arguments.batch_stride(name): 0 for name in (*gemm.streams, "C", "D")}
     grid = [-(-size[axis] // gemm.product.extent[axis]) for axis in (0, 1)] + [batch]

@@ -22,6 +22,7 @@ from ldsproof.emit.meaning import LOOP, LOOP_END, TAIL_END, Multiplies
 from ldsproof.emit.multiply import multiply
 from ldsproof.emit.operands import Fragment, Operands
 from ldsproof.emit.refill import Refill
+from ldsproof.emit.value_check import ValueCheck
 from ldsproof.emit.waits import AWAIT
 from ldsproof.model.expr import Index
 from ldsproof.model.product import Product
@@ -80,7 +81,12 @@ def _pieces(code: Sequence[Instruction]) -> Iterator[list[Instruction]]:
 
 class Loop:
     def __init__(
-        self, context: Context, plan: Plan, accumulators: Mapping[tuple[int, int], Register], in_bursts: bool
+        self,
+        context: Context,
+        plan: Plan,
+        accumulators: Mapping[tuple[int, int], Register],
+        check: ValueCheck,
+        in_bursts: bool,
     ) -> None:
         """`in_bursts` keeps a chunk's other work together, to save changes of register bank."""
         self._context, self._plan, self._accumulators, self._in_bursts = (
@@ -90,6 +96,7 @@ class Loop:
             in_bursts,
         )
         self._gemm, self._builder = context.gemm, context.builder
+        self._check = check
         streams = self._gemm.streams.values()
         self._operands = [Operands(context, stream) for stream in streams]
         self._refills = [
@@ -181,6 +188,8 @@ class Loop:
         self._builder.add(AWAIT, *(operands.registers[counters] for operands, counters in chunk.reads))
         for operands, tile, step in chunk.fragments:
             self._fragments[operands, tile, step] = operands.fragment(tile, step, in_tail)
+            if not in_tail:
+                self._check.compare(operands.name, self._fragments[operands, tile, step].registers[0])
         with self._builder.writing([]) as code:
             for work in chunk.products:
                 axis = self._gemm.product.axis

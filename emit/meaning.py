@@ -69,6 +69,11 @@ class Exchanges:
 
 
 @dataclass(frozen=True)
+class Checks:
+    """Part of the debug value check, on which no result may depend."""
+
+
+@dataclass(frozen=True)
 class Settles:
     """Only on a pseudo-instruction: wait for this wave's LDS reads, its writes up to a tile, or both."""
 
@@ -76,7 +81,7 @@ class Settles:
     tile: int | None
 
 
-Meaning: TypeAlias = Transfer | Multiplies | Output | Exchanges | Settles
+Meaning: TypeAlias = Transfer | Multiplies | Output | Exchanges | Checks | Settles
 
 
 class Line(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ldsproof.model.dtypes import DType
 from ldsproof.model.expr import Index, variable
-from ldsproof.model.layout import Tensor
+from ldsproof.model.layout import Layout
 from ldsproof.model.product import Product
 from ldsproof.model.targets import OUT_OF_RANGE
 
@@ -50,11 +50,12 @@ def factor(name: str, dtype: DType) -> Index:
     return variable(name, 1 << dtype.bits)
 
 
-def _in_order(
-    tensors: tuple[Tensor, ...], product: Product, output: DType
-) -> Iterator[tuple[Index, str, int]]:
+CHECK_MASK = variable("checkMask", 1 << 32)  # the bits of each operand word that the debug check looks at
+
+
+def _in_order(layout: Layout, product: Product, output: DType) -> Iterator[tuple[Index, str, int]]:
     """Ordered so that what is used together shares 16 bytes, and nothing needs padding."""
-    for tensor in tensors:
+    for tensor in layout.tensors:
         assert tensor.memory is not None
         yield pointer(tensor.name), "pointer", 8
         yield from ((v, "u32", 4) for v in (tensor.memory.stride, batch_stride(tensor.name)))
@@ -64,11 +65,13 @@ def _in_order(
     kind = product.instruction.accumulator
     yield from ((factor(name, kind), kind.name, kind.bits // 8) for name in ("alpha", "beta"))
     yield from ((v, "u32", 4) for v in (batch_stride("C"), batch_stride("D"), *map(size, "MNK")))
+    if layout.schedule.checked:
+        yield CHECK_MASK, "u32", 4
 
 
-def kernel_arguments(tensors: tuple[Tensor, ...], product: Product, output: DType) -> tuple[Argument, ...]:
+def kernel_arguments(layout: Layout, product: Product, output: DType) -> tuple[Argument, ...]:
     arguments, offset = [], 0
-    for v, dtype, byte_count in _in_order(tensors, product, output):
+    for v, dtype, byte_count in _in_order(layout, product, output):
         arguments.append(Argument(v, dtype, offset, byte_count))
         offset += byte_count
     return tuple(arguments)

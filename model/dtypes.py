@@ -30,6 +30,10 @@ _NAMES_BY_BITS = {
 }
 DTYPES = {name: DType(name, bits) for bits, names in _NAMES_BY_BITS.items() for name in names.split()}
 
+# The bits of the number 1.
+ONES = {"f64": 0x3FF << 52, "f32": 0x7F << 23, "xf32": 0x7F << 23, "f16": 0x3C00, "bf16": 0x3F80, "i8": 1}
+ONES |= {"fp8": 0x38, "bf8": 0x3C, "fp8_fnuz": 0x40, "bf8_fnuz": 0x40, "fp6": 0x08, "bf6": 0x0C, "fp4": 0x2}
+
 
 def dtype(name: str) -> DType:
     if name not in DTYPES:

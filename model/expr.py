@@ -94,7 +94,7 @@ class Index:
         return apply("add", self, other)
 
     def __sub__(self, other: Formula) -> Index:
-        return weighted_sum(((1, self), (-1, index(other))))
+        return apply("add", self, -other)
 
     def __rsub__(self, other: int) -> Index:
         return apply("add", -self, other)

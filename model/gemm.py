@@ -52,9 +52,7 @@ class Gemm:
         self.streams = {t.name: Stream(self, t, t.memory) for t in tensors if t.memory}
         sums = self.product.instruction.accumulator
         self.output: DType = self.product.output if self.product.output.name in _OUTPUTS[sums.name] else sums
-        self.arguments: tuple[Argument, ...] = arguments.kernel_arguments(
-            layout.tensors, self.product, self.output
-        )
+        self.arguments: tuple[Argument, ...] = arguments.kernel_arguments(layout, self.product, self.output)
         self.iteration = variable("iteration", MAX_SIZE // self.product.depth + 2)
         self.buffer = variable("buffer", layout.buffers.count)  # iteration % count
         self.notes = [

@@ -146,6 +146,14 @@ def split_far(base: Index, offset: Index) -> tuple[Index, Index]:
     return base + offset // DS_OFFSET_LIMIT * DS_OFFSET_LIMIT, offset % DS_OFFSET_LIMIT
 
 
+@dataclass(frozen=True)
+class Schedule:
+    """What a solution asks of its kernel without moving any address."""
+
+    sub_iterations: int = 1  # a K step's reads are issued, and held in registers, in at least so many parts
+    checked: tuple[str, ...] = ()  # for debugging: tensors whose operands are compared with all ones
+
+
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     target: Target
@@ -157,6 +165,7 @@ class Layout:
     given: Index = ONE  # a condition on the parameters of a family
     parameters: tuple[tuple[str, Index], ...] = ()  # of a family, by the names that its author gave
     tail: Layout | None = None  # where the K tail has formulas of its own
+    schedule: Schedule = field(default_factory=Schedule, compare=False)
     notes: tuple[str, ...] = ()
 
     @cached_property

@@ -12,12 +12,12 @@ import random
 from collections.abc import Iterator
 
 from ldsproof.emit.isa import WORD
-from ldsproof.model.evaluate import Grid
+from ldsproof.model.evaluate import Grid, value_at
 from ldsproof.model.expr import Index, apply, by_name, equal, index, total
 from ldsproof.model.polynomial import by_run_time_factor, combine, expand
 from ldsproof.prove.claims import Always
 
-_TRIALS = 48
+_TRIALS = 2000
 
 
 class Congruence:
@@ -74,17 +74,21 @@ class Congruence:
         return [equal(c if abs(c.lo) + abs(c.hi) < modulus else c % modulus, 0) for c in coefficients]
 
     def _trials(self, formula: Index) -> Iterator[dict[Index, int]]:
-        chance = random.Random(0)
+        """Most faults show in the first workgroup and iteration at small sizes; a few only at the limits."""
+        chance, variables = random.Random(0), by_name(formula.variables)
         for _ in range(_TRIALS):
-            bits = chance.choice((2, 6, 10, 48))
-            wide = by_name(formula.variables - self._small)
-            yield {v: min(v.lo + chance.getrandbits(chance.randint(1, bits)), v.hi) for v in wide}
+            sizes = {v: chance.choice((0, 0, 2, 4, 6, 8, 10, 64)) for v in variables}
+            yield {
+                v: chance.choice(v.values) if v in self._small else min(v.lo + chance.getrandbits(bits), v.hi)
+                for v, bits in sizes.items()
+            }
 
     def refutable(self, actual: Index, expected: Index, modulus: int) -> tuple[Always, dict[Index, int]]:
         """For a pair whose coefficients differ: the claim at run-time values that break it, which are
         returned too, or else the whole claim for the solver."""
         holds = equal((actual - expected) % modulus, 0)
         for trial in self._trials(holds):
-            if (claim := Always(holds.subs(trial))).search().witness is not None:
-                return claim, trial
+            if not value_at(holds, trial):
+                wide = {v: value for v, value in trial.items() if v not in self._small}
+                return Always(holds.subs(wide)), wide
         return Always(holds), {}

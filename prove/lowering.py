@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from ldsproof.emit.isa import WORD, Instruction, Register, words
-from ldsproof.emit.meaning import LOOP, LOOP_END, TAIL_END, Meaning, Multiplies, Output
+from ldsproof.emit.meaning import LOOP, LOOP_END, TAIL_END, Checks, Meaning, Multiplies, Output
 from ldsproof.model.expr import ZERO, Index, all_of, by_name
 from ldsproof.prove.claims import Always
 from ldsproof.prove.congruence import Congruence
@@ -70,7 +70,9 @@ class _Run:
     def run(self) -> None:
         for position, instruction in enumerate(self.program.code):
             self.position = position
-            if instruction.kind in ("label", "branch") or instruction.op == "s_endpgm":
+            if isinstance(instruction.meaning, Checks):
+                self._check_only(instruction)
+            elif instruction.kind in ("label", "branch") or instruction.op == "s_endpgm":
                 self._control(instruction)
             elif instruction.meaning is None and instruction.kind in ("salu", "valu"):
                 self._machine.execute(instruction)
@@ -84,6 +86,15 @@ class _Run:
             raise Fault(f"the kernel has no {' '.join(self._skeleton[0]).strip()}")
         self._confirm_assumptions()
         self._check_complete()
+
+    def _check_only(self, instruction: Instruction) -> None:
+        """Its results count as unknown, and it may branch only where nothing else is left to do."""
+        rest = (other for other in self.program.code[self.position : -1] if other.kind != "control")
+        last = instruction.kind in ("label", "branch") and all(isinstance(o.meaning, Checks) for o in rest)
+        if instruction.kind not in ("valu", "control") and not last:
+            raise Fault("the debug value check may not do this")
+        for word in instruction.writes:
+            self._machine.state.pop(word, None)
 
     def _control(self, instruction: Instruction) -> None:
         gemm, step = self._gemm, (instruction.op, instruction.modifiers)

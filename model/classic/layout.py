@@ -15,7 +15,7 @@ from ldsproof.model.classic.tdm import tdm_write
 from ldsproof.model.classic.tiling import Tiling, product_of, slot_of
 from ldsproof.model.classic.writes import write_of
 from ldsproof.model.expr import Index, index
-from ldsproof.model.layout import Access, Buffers, Layout, Tensor, Write, toggle_mask
+from ldsproof.model.layout import Access, Buffers, Layout, Schedule, Tensor, Write, toggle_mask
 from ldsproof.model.product import Slot
 from ldsproof.model.targets import DS_OFFSET_LIMIT
 
@@ -33,6 +33,7 @@ class ClassicSpec:
     buffer_stride: int
     saves_masks: bool  # each address register has a swap mask of its own
     lds_bytes: int
+    schedule: Schedule
     upstream: bool
 
     def build(self) -> Layout:
@@ -55,6 +56,7 @@ class ClassicSpec:
             lds_bytes=self.lds_bytes,
             buffers=self._buffers(faults),
             product=product_of(tiling),
+            schedule=self.schedule,
         )
 
     def _buffers(self, faults: Faults) -> Buffers:

@@ -18,6 +18,7 @@ from ldsproof.model.product import Threads
 
 _WIDEST_PERMUTATION = 8
 _COMPONENTS = 2
+from ldsproof.model.layout import Schedule
 
 
 def classic_spec(solution: Mapping[str, Any], upstream: bool) -> ClassicSpec:
@@ -41,8 +42,17 @@ def classic_spec(solution: Mapping[str, Any], upstream: bool) -> ClassicSpec:
         buffer_stride=stride,
         saves_masks=bool(keys["StoreSwapAddr"] or (stride & (stride - 1) and is_any_stride)),
         lds_bytes=keys["LdsNumBytes"] or keys.target.lds_bytes,
+        schedule=_schedule(keys),
         upstream=upstream,
     )
+
+
+def _schedule(keys: Keys) -> Schedule:
+    """Half prefetch holds one and a half steps of operands, as reading in two parts does."""
+    parts = (keys["numSubTiles"] or 2) if keys["ForceUnrollSubIter"] else 1
+    halved = any(keys["HalfPLR" + suffix] for suffix in ("", *OPERANDS))
+    checked = tuple(operand for operand in OPERANDS if keys["CheckValue1" + operand])
+    return Schedule(max(parts, 2 * halved), checked)
 
 
 def _has_own_tail(plans: tuple[TensorPlan, ...]) -> bool:

@@ -37,5 +37,7 @@ def with_line(kernel, position, text):
 def positions(kernel, wanted, start=None, stop=None):
     """Of the instructions whose text or comment contains `wanted`, between two labels."""
     texts = [line.text for line in kernel.code]
-    first, last = (texts.index(f"{label}:") if label else end for label, end in ((start, 0), (stop, len(texts))))
+    first, last = (
+        texts.index(f"{label}:") if label else end for label, end in ((start, 0), (stop, len(texts)))
+    )
     return [n for n in range(first, last) if wanted in f"{texts[n]} {kernel.code[n].comment}"]

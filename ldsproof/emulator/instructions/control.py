@@ -7,6 +7,7 @@ from bisect import bisect_left
 
 import numpy as np
 
+from ldsproof.emulator.findings import Finding
 from ldsproof.emulator.formats import Array
 from ldsproof.emulator.gang import Gang
 from ldsproof.emulator.instructions.table import CDNA, GFX1250, Step, instruction
@@ -79,6 +80,15 @@ def _end(ins: Instruction) -> Step:
     def step(gang: Gang) -> None:
         for queue in list(gang.queues):
             gang.wait(queue, 0)
+        gang.ended = True
+
+    return step
+
+
+@instruction(r"s_trap")
+def _trap(ins: Instruction) -> Step:
+    def step(gang: Gang) -> None:
+        gang.log.report(Finding("result", gang.line, None, None, "the kernel trapped"))
         gang.ended = True
 
     return step

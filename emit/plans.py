@@ -1,0 +1,67 @@
+"""Ways to fit a kernel into its registers, from the most generous down."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ldsproof.emit.context import Plan
+from ldsproof.emit.isa import BANK, Register
+from ldsproof.emit.loop import streamed_axis
+from ldsproof.model.gemm import Gemm
+
+_FEW_SUMS = 128  # registers: up to this many may leave room enough in the first 256 for all the rest
+_SUM_ALIGNMENT = 8
+
+
+class Budget:
+    """Where the accumulators go, and what they leave for everything else."""
+
+    def __init__(self, gemm: Gemm, apart: bool) -> None:
+        """`apart` puts them in AGPRs, or on gfx1250 in the upper banks, as far as those reach."""
+        product, target, axis = gemm.product, gemm.layout.target, streamed_axis(gemm.product)
+        size = product.instruction.results * product.instruction.accumulator.bits // 32
+        tiles = [(a, b) for a in range(product.tiles[0]) for b in range(product.tiles[1])]
+        tiles.sort(key=lambda pair: pair[axis])
+        self.limit, self.sums = target.registers_per_wave(gemm.layout.threads.waves), size * len(tiles)
+        gfx9 = target.family == "gfx9"
+        self.agprs = min(self.sums, BANK) if gfx9 and apart and not product.instruction.is_valu else 0
+        self.accumulators = {
+            pair: Register("a", start, size)
+            if start < self.agprs
+            else Register("C", start - self.agprs, size)
+            for pair, start in zip(tiles, range(0, self.sums, size), strict=True)
+        }
+        self.in_vgprs = self.sums - self.agprs
+        self.banked = not gfx9 and apart and self.limit > BANK
+        room = self.limit if self.banked else min(self.limit - self.agprs, BANK)
+        self.rest = (room - self.in_vgprs) // 4 * 4
+
+    def first_accumulator(self, others: int) -> int:
+        """Whole banks of accumulators need the fewest changes of bank."""
+        if self.banked and others <= BANK <= self.rest:
+            return BANK
+        return min(-(-others // _SUM_ALIGNMENT) * _SUM_ALIGNMENT, self.rest)
+
+
+def _plans(gemm: Gemm, room: int) -> Iterator[Plan]:
+    """From the most generous down. Those whose operands alone would not fit are passed over."""
+    product, axis = gemm.product, streamed_axis(gemm.product)
+    streamed, held = (product.instruction.registers(a ^ product.swapped) for a in (axis, 1 - axis))
+    held *= product.tiles[1 - axis] * min(product.steps, 2)
+    least = max(gemm.layout.schedule.sub_iterations, 1 + (product.steps == 1))
+    sizes = dict.fromkeys(-(-product.tiles[axis] // max(parts, least)) for parts in (1, 2, 3, 4, 8, 1 << 12))
+    for keep_offsets in (True, False):
+        yield from (Plan(size, True, keep_offsets) for size in sizes if held + 2 * size * streamed < room - 4)
+    yield from (Plan(size, False, False) for size in (min(2, product.tiles[axis]), 1))
+
+
+def attempts(gemm: Gemm) -> Iterator[tuple[Budget, int, Plan]]:
+    """A budget, the registers that all but the accumulators may take, and a plan."""
+    together, apart = Budget(gemm, apart=False), Budget(gemm, apart=True)
+    if together.sums <= _FEW_SUMS and (apart.agprs or apart.banked):
+        best = next(_plans(gemm, apart.rest))
+        if together.rest > 0 and best == next(_plans(gemm, together.rest)):
+            yield together, together.rest, best
+    # On gfx1250, what is not an accumulator stays in the first bank if it can.
+    for room in dict.fromkeys((min(apart.rest, BANK), apart.rest)):
+        yield from ((apart, room, plan) for plan in _plans(gemm, room) if room > 0)

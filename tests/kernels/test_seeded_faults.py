@@ -1,0 +1,169 @@
+"""Faults put into the printed text of a right kernel."""
+
+import re
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from ldsproof.emit import emit_kernel
+from ldsproof.emit.meaning import LOOP, LOOP_END, TAIL_END
+from ldsproof.prove import hazard, lowering, ordering, prove_kernel
+from ldsproof.prove.program import read_program
+from tests.classic.configurations import CONFIGURATIONS
+from tests.classic.support import layout_of
+from tests.kernels.support import QUICK, positions, refuted_kinds, run, subtile, with_line, wrong_findings
+
+LAYOUTS = {
+    "gfx950": lambda: subtile(tiles=(1, 1), waves=(2, 2)),
+    "gfx950-uneven": lambda: subtile(tiles=(3, 1), waves=(2, 1)),
+    "one-buffer": lambda: subtile(tiles=(1, 1), buffers=1),
+    "mx": lambda: subtile(types="fp4", depth=256, scaled=True),
+    "gfx1250": lambda: subtile("gfx1250", tiles=(1, 1)),
+    "gfx1250-tail": lambda: subtile("gfx1250", "fp4", (1, 1), depth=256),
+    "gfx1250-banks": lambda: subtile("gfx1250", tiles=(5, 4)),
+    "gfx1250-far": lambda: subtile("gfx1250", tiles=(5, 1), waves=(1, 2), depth=512),
+    "stores": lambda: layout_of(CONFIGURATIONS["nn-gfx942"]),
+    "three-buffers": lambda: layout_of(CONFIGURATIONS["three-buffers-gfx1250"]),
+    "split": lambda: layout_of(CONFIGURATIONS["valu-split-gfx942"]),
+}
+
+
+@cache
+def kernel_of(name):
+    return emit_kernel(LAYOUTS[name]())
+
+
+def edited(kernel, position, old, new):
+    assert re.search(old, kernel.code[position].text)
+    return with_line(kernel, position, re.sub(old, new, kernel.code[position].text))
+
+
+@pytest.mark.parametrize("name", [name for name in LAYOUTS if name not in ("gfx950-uneven", "gfx1250-far")])
+def test_no_wait_barrier_or_nop_can_be_deleted(name):
+    kernel, tried = kernel_of(name), set()
+    for position, line in enumerate(kernel.code):
+        op = line.text.split()[0]
+        if op.startswith(("s_wait", "s_barrier", "s_nop", "v_nop")):
+            program = read_program(with_line(kernel, position, None))
+            spacing = op in ("s_nop", "v_nop", "s_wait_xcnt")
+            results = hazard.results(program) if spacing else [ordering.result(program)]
+            assert any(result.status == "refuted" for result in results), f"line {position}: {line.text}"
+            tried.add(op[:6])
+    assert {"s_wait", "s_barr"} <= tried
+
+
+@pytest.mark.parametrize("name", ["gfx950", "gfx1250", "stores"])
+def test_no_wait_can_be_weakened(name):
+    kernel = kernel_of(name)
+    for position in positions(kernel, "s_wait", stop=LOOP_END):
+        text = kernel.code[position].text
+        for count in re.finditer(r"\d+", text):
+            weaker = text[: count.start()] + str(int(count[0]) + 1) + text[count.end() :]
+            if weaker != text and "(16)" not in weaker:
+                assert (
+                    ordering.result(read_program(with_line(kernel, position, weaker))).status == "refuted"
+                ), weaker
+
+
+def changed_lines(kernel):
+    """Each number of each instruction that makes or uses an address, one at a time."""
+    for position, line in enumerate(kernel.code):
+        if line.comment and not line.text.startswith(("s_load", "s_mov_b64")):
+            for number in re.finditer(r"(?<=[ :])(0x[0-9a-f]+|\d+)\b(?![\]:])", line.text):
+                value = int(number[0], 0)
+                text = f"{line.text[: number.start()]}{value ^ 1 if value < 8 else value * 2 % 2**32}{line.text[number.end() :]}"
+                yield position, text
+
+
+@pytest.mark.parametrize(("name", "every"), [("gfx950", 2), ("gfx1250", 1), ("mx", 9), ("stores", 7)])
+def test_each_change_to_the_lowered_code_is_refuted_unless_it_changes_nothing(name, every):
+    kernel, verdicts = kernel_of(name), []
+    for position, text in list(changed_lines(kernel))[::every]:
+        mutant = with_line(kernel, position, text)
+        statuses = {
+            result.status for result in lowering.results(read_program(mutant), replace(QUICK, budget=10**6))
+        }
+        verdicts.append("refuted" in statuses)
+        if not verdicts[-1]:
+            assert wrong_findings(run(mutant)) == [], text
+    assert sum(verdicts) > 0.9 * len(verdicts) > 20
+
+
+def test_a_register_that_stays_in_its_buffer_is_a_swap_fault():
+    """As in ROCm/rocm-libraries#9404: the register for offsets above 64 KiB is not swapped."""
+    kernel = kernel_of("gfx1250-far")
+    swaps = positions(kernel, "A.read_address swap", LOOP, LOOP_END)
+    assert len(swaps) == 2
+    mutant = with_line(kernel, swaps[1], None)
+    assert "swap" in refuted_kinds(mutant)
+    assert run(mutant).status == "failed"
+
+
+@pytest.mark.parametrize("k", [96, 160])
+def test_a_tail_that_reads_the_other_buffer_is_a_swap_fault(k):
+    """As in ROCm/rocm-libraries#8406."""
+    kernel = kernel_of("gfx950")
+    swaps = tuple(kernel.code[n] for n in positions(kernel, "read_address swap", LOOP, LOOP_END))
+    start = positions(kernel, "s_cbranch", LOOP_END, TAIL_END)[0] + 1
+    mutant = replace(kernel, code=kernel.code[:start] + swaps + kernel.code[start:])
+    assert refuted_kinds(mutant) == {"swap"}
+    assert run(mutant, (32, 32, k + 16)).status == "failed"
+
+
+def test_a_barrier_that_does_not_wait_for_reads_is_an_ordering_fault():
+    """As in ROCm/rocm-libraries#8204: the wait comes after the barrier, not before it."""
+    kernel = kernel_of("gfx1250")
+    signal = positions(kernel, "s_barrier_signal", LOOP, LOOP_END)[0]
+    wait, *barrier = kernel.code[signal - 1 : signal + 2]
+    assert wait.text == "s_wait_dscnt 0"
+    code = (*kernel.code[: signal - 1], *barrier, wait, *kernel.code[signal + 2 :])
+    mutant = replace(kernel, code=code)
+    (failure,) = (result for result in prove_kernel(mutant, QUICK) if result.status != "proved")
+    assert failure.kind == "ordering"
+    assert "may still be reading that buffer" in failure.counterexample.message
+    assert "ordering" in {finding.kind for finding in run(mutant).findings}
+
+
+def test_a_wait_on_the_wrong_counter_is_an_ordering_fault():
+    kernel = kernel_of("gfx1250")
+    wait = positions(kernel, "s_wait_tensorcnt", LOOP, LOOP_END)[0]
+    assert refuted_kinds(edited(kernel, wait, "tensorcnt", "loadcnt")) == {"ordering"}
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted", "old", "new", "kind"),
+    [
+        ("gfx950", "buffer_load_dwordx4", "offen", "offen offset:4096", "hazard"),
+        ("gfx950", "s_nop", r"\d+", "16", "hazard"),
+        ("gfx1250", "s_wait_dscnt", r"\d+", "64", "hazard"),
+        ("gfx950", "clear the sums", r"v\d+", "v255", "hazard"),
+        ("gfx950", "buffer_load_dwordx4", ", 0 offen", ", s2 offen", "lowering"),
+        ("gfx950", "s_cbranch_scc1", "scc1", "scc0", "lowering"),
+        ("gfx950", "v_mfma", "bf16", "f16", "lowering"),
+        ("mx", "op_sel:[1,0,0]", r"op_sel:\[1", "op_sel:[0", "lowering"),
+        ("mx", "v_mfma", "cbsz:4", "cbsz:0", "lowering"),
+        ("gfx1250-banks", "s_set_vgpr_msb 80", "80", "0", "lowering"),
+    ],
+)
+def test_other_faults_are_found_under_their_kind(name, wanted, old, new, kind):
+    kernel = kernel_of(name)
+    assert kind in refuted_kinds(edited(kernel, positions(kernel, wanted)[0], old, new))
+
+
+@pytest.mark.parametrize(
+    "wanted", ["v_mfma", "buffer_store", " lds", "ds_read", "A.tail_mask", "clear the sums"]
+)
+def test_no_work_can_be_left_out(wanted):
+    kernel = kernel_of("gfx950-uneven")
+    assert refuted_kinds(with_line(kernel, positions(kernel, wanted)[-1], None))
+
+
+def test_a_failure_names_its_line_and_the_values_that_show_it():
+    kernel = kernel_of("gfx950-uneven")
+    position = positions(kernel, "offset:2048")[0]
+    mutant = edited(kernel, position, "2048", "2064")
+    failure = prove_kernel(mutant)[0]
+    values = failure.counterexample.values
+    assert (failure.kind, failure.tensor, values["found"] - values["expected"]) == ("lowering", "A", 16)
+    assert "offset:2064" in mutant.text.splitlines()[values["line"] - 1]
