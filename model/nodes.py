@@ -39,6 +39,10 @@ class Node(sympy.Expr):  # type: ignore[misc]
     is_commutative = True
     is_integer = True
 
+    def __new__(cls, *args: sympy.Expr | int) -> Node:
+        node: Node = super().__new__(cls, *(sympy.Integer(a) if isinstance(a, int) else a for a in args))
+        return node
+
 
 class FloorDiv(Node):
     op = "div"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from ldsproof.batch import ProofSettings, Verdict, judge
 from ldsproof.errors import InputError
 from ldsproof.files import write_file
 from ldsproof.inputs import Options, Problem, problem_from_mapping
+from ldsproof.model.classic import ClassicSpec
 from ldsproof.prove import Status
 from ldsproof.tensile.normalise import known_key
 
@@ -80,9 +81,15 @@ def as_written(problem: Problem, solution: Mapping[str, Any], changed: Collectio
         own = {"ISA": solution["ISA"], **own}
     document = own | {key: solution[key] for key in changed if key in solution}
     with suppress(InputError):
-        if problem.written and restated(problem, document).spec == restated(problem, solution).spec:
+        if problem.written and _addresses(problem, document) == _addresses(problem, solution):
             return document
     return solution
+
+
+def _addresses(problem: Problem, document: Mapping[str, Any]) -> object:
+    """The spec, but for the size of the allocation, which keys outside a solution can enlarge."""
+    spec = restated(problem, document).spec
+    return replace(spec, lds_bytes=0) if isinstance(spec, ClassicSpec) else spec
 
 
 def checked(candidate: Problem, original: Problem) -> Verdict:

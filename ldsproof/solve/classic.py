@@ -27,7 +27,7 @@ DERIVED_KEYS = (
     *("LdsNumBytes", "LDSSegInterleaveOffsets"),
 )
 _WAVE_SLOTS = {"gfx9": 8, "gfx12": 16}  # of one SIMD
-_MAX_PROOFS = 6
+_MAX_PROOFS = 3
 
 Choice = dict[str, Pad]
 
@@ -59,11 +59,11 @@ class _Solution:
         layout, images = build_layout(plain), {plan.name: plan.image for plan in plain.spec.tensors}
         return {n: PadSearch(plain.solution, layout.by_name[n], images[n], layout.threads) for n in names}
 
-    def present(self, name: str, before: Verdict) -> Pad:
-        """The padding that the solution has. A misaligned access counts as one more cycle."""
+    def present(self, name: str, before: Verdict, can_align: bool) -> Pad:
+        """The padding that the solution has. An access that it misaligns counts as one more cycle."""
         counts = [result.banks for result in before.report.results if result.tensor == name and result.banks]
         return Pad(
-            cycles=sum(count.cycles + count.lower_bound for count in counts),
+            cycles=sum(count.cycles + (count.lower_bound and can_align) for count in counts),
             size=sum(map(len, self.layout.by_name[name].regions)),
             ways=before.report.ways.get(name, 1),
             block=self.problem.solution.get(f"LdsBlockSizePerPad{name}", 0),
@@ -74,7 +74,7 @@ class _Solution:
 def solve_classic(problem: Problem, before: Verdict) -> Answer:
     solution = _Solution(problem, build_layout(problem))
     old_bytes, searches = solution.layout.lds_bytes, solution.searches()
-    present = {name: solution.present(name, before) for name in searches}
+    present = {name: solution.present(name, before, search.can_align) for name, search in searches.items()}
     answer = Answer(before, before, (old_bytes, old_bytes))
     if better := _best(solution, before, present, searches):
         choice, new_bytes, after = better
@@ -94,7 +94,9 @@ def solve_classic(problem: Problem, before: Verdict) -> Answer:
 def _searched(name: str, search: PadSearch, layout: Layout) -> str:
     space = f"{search.describe()}, keeping an occupancy of {occupancy(layout, layout.lds_bytes)}"
     best = min(search.pads)
-    return space if best.cycles else f"{space}; with more LDS, try {_describe(best.keys(name))}"
+    if best.cycles or not (best.elements and search.can_align):
+        return space
+    return f"{space}; with more LDS, try {_describe(best.keys(name))}"
 
 
 def _describe(keys: Mapping[str, int]) -> str:

@@ -16,7 +16,7 @@ from ldsproof.model.expr import by_name
 from ldsproof.model.layout import Tensor
 from ldsproof.model.product import Threads
 from ldsproof.model.targets import TDM_PAD_INTERVALS
-from ldsproof.solve.arrangements import Padding, arranged_bytes
+from ldsproof.solve.arrangements import Padding, Xor, arranged_bytes
 from ldsproof.solve.images import plain_traffic
 from ldsproof.solve.search import BANK_PERIOD
 from ldsproof.solve.traffic import BANK_BYTES
@@ -47,6 +47,9 @@ class PadSearch:
         self._keys = {**solution, **solution["ProblemType"]}
         self._tensor, self._image = tensor, image
         self._traffic = plain_traffic(tensor, threads)
+        self.can_align = self._traffic.is_aligned(
+            Xor()
+        )  # the pads that are tried keep the alignment as it is
         self._size = sum(map(len, tensor.regions))
         self._line_bytes = self._size // image.lines
         candidates = {0, *_POWERS, *(lines * self._line_bytes for lines in _LINES_PER_PAD)}
