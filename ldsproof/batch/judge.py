@@ -131,6 +131,11 @@ class Verdict:
         }
 
 
+def finds_slowness(result: Result) -> bool:
+    """Whether it found a conflict or a slow alignment, allowed or not."""
+    return result.slow and (result.status is Status.REFUTED or result.note.startswith("allowed"))
+
+
 def failure_texts(report: Report) -> list[str]:
     """What is wrong comes before what is only slow."""
     ordered = sorted(report.failures, key=lambda result: (result.status is not Status.REFUTED, result.slow))
@@ -140,7 +145,7 @@ def failure_texts(report: Report) -> list[str]:
 def _failure_text(result: Result) -> str:
     if result.counterexample:
         return f"{result.kind}: {result.counterexample.message}"
-    parts = (result.kind, result.tensor, f"{result.status} whether {result.name}", result.note)
+    parts = (result.kind, result.tensor, f"not shown that {result.name} ({result.status})", result.note)
     return ": ".join(part for part in parts if part)
 
 

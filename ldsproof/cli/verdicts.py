@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from ldsproof.batch import Verdict
+from ldsproof.batch.judge import finds_slowness
 from ldsproof.cli.output import table
 from ldsproof.prove import Result, Status
 from ldsproof.text import counted
@@ -34,8 +35,7 @@ def category(verdict: Verdict) -> str:
         return "wrong"
     if undecided := [result.status for result in report.failures if result.status is not Status.REFUTED]:
         return str(undecided[0])
-    is_slow = any(result.slow and (result.counterexample or result.note) for result in report.results)
-    return "slow" if is_slow else str(verdict.status)
+    return "slow" if any(map(finds_slowness, report.results)) else str(verdict.status)
 
 
 def _ways(verdict: Verdict) -> str:

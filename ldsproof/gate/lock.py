@@ -12,6 +12,7 @@ from typing import Any
 from ldsproof.batch.runner import Json
 from ldsproof.errors import InputError
 from ldsproof.inputs.documents import read_bytes
+from ldsproof.prove import Status
 
 VERSION = 1
 # What is locked, in the order in which it is written, with the type of each value and of its items.
@@ -27,6 +28,7 @@ FIELDS: dict[str, tuple[type, type | None]] = {
     "counts": (dict, int),
     "addresses": (dict, str),
 }
+_STATUSES = (*Status, "passed", "failed")
 _OPTION_TYPES = {"target": str, "upstream": bool, "kernel": bool, "max_ways": int}
 
 
@@ -96,8 +98,8 @@ def _mapping(value: object, key: str) -> dict[str, Any]:
 
 
 def _check_record(record: Mapping[str, Any], key: str) -> None:
-    if "status" not in record:
-        raise _damaged(key)
+    if record.get("status") not in _STATUSES:
+        raise _damaged(f"{key}: status")
     for name, value in record.items():
         kind, item_kind = FIELDS.get(name, (None, None))
         items = value.values() if isinstance(value, dict) else value
@@ -115,7 +117,7 @@ def _parse(data: bytes) -> Lock:
         ) from None
     version = document.get("version") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
-        raise _damaged("version", "is missing, so this is not a lock file")
+        raise _damaged("version", "is missing or no whole number, so this is not a lock file")
     if version > VERSION:
         cause = f"is {version}, a newer format than this ldsproof reads ({VERSION}); upgrade ldsproof"
         raise InputError(cause, "version")

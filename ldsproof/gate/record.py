@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ldsproof import inputs
-from ldsproof.batch.judge import ProofJob, ProofSettings, failure_texts
+from ldsproof.batch.judge import ProofJob, ProofSettings, failure_texts, finds_slowness
 from ldsproof.batch.runner import Entry, Json
 from ldsproof.gate.addresses import IDLE, Tables, bytes_used, fingerprint, gather, layout_tables, pack_tables
 from ldsproof.inputs import Declined
@@ -57,10 +57,8 @@ def _worst(ways: Iterable[tuple[str, int]]) -> dict[str, int]:
 
 def _misaligned(report: Report) -> list[str]:
     """The tensors with a slow alignment, whether that is allowed or not."""
-    slow = (result for result in report.results if result.kind == "alignment" and result.slow)
-    return sorted(
-        {f"an access of {result.tensor}" for result in slow if result.counterexample or result.note}
-    )
+    slow = filter(finds_slowness, report.results)
+    return sorted({f"an access of {result.tensor}" for result in slow if result.kind == "alignment"})
 
 
 @dataclass(frozen=True)

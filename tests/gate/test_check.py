@@ -154,6 +154,7 @@ def test_what_cannot_be_judged_is_neither_passed_nor_locked():
         (lambda text: text[:100], "not a lock file"),
         (lambda text: "<<<<<<< HEAD\n" + text, "merge conflict"),
         (lambda text: text.replace('"A ds_read_b128": 1', '"A ds_read_b128": "1"'), "ways"),
+        (lambda text: text.replace('"proved"', '"Proved"'), "status"),
         (lambda text: "[]", "not a lock file"),
     ],
 )
