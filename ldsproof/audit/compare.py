@@ -26,7 +26,7 @@ def differences(device: Device) -> list[Difference]:
     with np.errstate(invalid="ignore"):
         wrong = ~((found == expected) | (abs(found - expected) <= device.problem.tolerance)) | (lines == 0)
     listed = []
-    for line in np.unique(lines[wrong]).tolist():
+    for line in sorted(set(lines[wrong].tolist())):
         places = np.argwhere(wrong & (lines == line))
         index = tuple(places[0].tolist())
         name, share = f"D{list(index[len(found) == 1 :])}", f"{len(places)} of {wrong.size} elements"

@@ -20,7 +20,8 @@ def read_assembly(file: str) -> str:
     data = read_bytes(file)
     if data.startswith(b"\x7fELF"):
         raise InputError("is a code object; audit reads assembly text", file=file)
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace")
+    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_program(assembly: str, file: str, target: str | None = None, kernel: str | None = None) -> Program:

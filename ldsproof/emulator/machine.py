@@ -21,6 +21,7 @@ from ldsproof.emulator.words import Word, constant
 from ldsproof.errors import Unsupported
 
 Triple = tuple[int, int, int]
+Steps = dict[tuple[str | int, int], Step]
 # The user SGPRs that a descriptor can ask for, in the order in which they are handed out.
 _USER_SGPRS = {
     "private_segment_buffer": 4,
@@ -65,7 +66,7 @@ def run(
     """
     log = Log(watched)
     outcome = Outcome(terms=log.terms)
-    steps: dict[int, Step] = {}
+    steps: Steps = {}
     with np.errstate(all="ignore"):
         for z, y, x in itertools.product(*map(range, dispatch.grid[::-1])):
             log.enter((x, y, z))
@@ -85,7 +86,7 @@ def run(
     return outcome
 
 
-def _run_workgroup(program: Program, group: Workgroup, steps: dict[int, Step], limit: int) -> bool:
+def _run_workgroup(program: Program, group: Workgroup, steps: Steps, limit: int) -> bool:
     while live := [gang for gang in group.gangs if not gang.ended]:
         # A wave that has ended no longer holds up a barrier.
         signalled = min(gang.barriers_signalled for gang in live)
@@ -98,7 +99,7 @@ def _run_workgroup(program: Program, group: Workgroup, steps: dict[int, Step], l
     return True
 
 
-def _run_gang(program: Program, gang: Gang, steps: dict[int, Step], limit: int) -> bool:
+def _run_gang(program: Program, gang: Gang, steps: Steps, limit: int) -> bool:
     """Step until a barrier or the end. Each statement is decoded once for each VGPR bank setting."""
     statements = program.statements
     while not (gang.waiting or gang.ended):
@@ -107,7 +108,9 @@ def _run_gang(program: Program, gang: Gang, steps: dict[int, Step], limit: int) 
             return False
         if gang.executed >= limit:
             return False
-        statement, key = statements[gang.pc], gang.pc << 8 | gang.vgpr_msb
+        statement = statements[gang.pc]
+        # A vector instruction means the same wherever it stands, and unrolled code repeats many.
+        key = (statement.text if statement.text.startswith(("v_", "ds_")) else gang.pc, gang.vgpr_msb)
         if key not in steps:
             steps[key] = decode(program, statement, gang.vgpr_msb)
         gang.line = statement.line

@@ -153,13 +153,15 @@ class Instruction:
 
     def options(self, name: str, default: int = 0, count: int = 4) -> list[int]:
         """A modifier such as op_sel:[1,0], filled up to `count` entries."""
-        text = self.modifiers.pop(name, "").strip("[]")
+        if name not in self.modifiers:
+            return [default] * count
+        text = self.modifiers.pop(name).strip("[]")
         return [*(self.number(item) for item in text.split(",") if item), *[default] * count][:count]
 
     def operand(self, position: int, slot: int | None = None) -> Operand:
         """`slot` names the field of s_set_vgpr_msb that extends the number of a VGPR here."""
         text, bank = self.texts[position], 0 if slot is None else self._vgpr_msb >> 2 * slot & 3
-        if text in self.program.labels and not _REGISTER.fullmatch(text):
+        if text in self.program.labels and self.name.startswith("s_") and not _REGISTER.fullmatch(text):
             # As a literal, a label counts from where the literal lies.
             return Operand(value=self.program.labels[text] - self.statement.address - 4)
         known: Operand | None = self.program.operands.get((text, bank))
