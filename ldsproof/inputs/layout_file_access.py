@@ -19,7 +19,7 @@ from ldsproof.model.product import BLOCK, Threads
 from ldsproof.model.targets import Target
 
 MAX_COUNTERS = 8
-MAX_REPEATS = 4096  # instructions of one access
+MAX_ADDRESSES = 1 << 20  # of one access: its instructions times the threads
 MAX_VALUE = 1 << 40  # of an address, a row or a k
 
 _SHARED_KEYS = ("instruction", "repeat", "let", "active", "address", "offset", "row", "k", "along")
@@ -151,8 +151,9 @@ class AccessReader:
                 raise repeat.error(
                     "part", f"with `matrix`, this name counts the {parts} reads of one operand"
                 )
-        if len(sizes) > MAX_COUNTERS or prod(sizes.values()) > MAX_REPEATS:
-            cause = f"is over the limit of {MAX_COUNTERS} counters and {MAX_REPEATS} instructions"
+        if len(sizes) > MAX_COUNTERS or prod(sizes.values()) * threads.count > MAX_ADDRESSES:
+            most = MAX_ADDRESSES // threads.count
+            cause = f"is over the limit of {MAX_COUNTERS} counters and {most} instructions"
             raise self._section.error("repeat", cause)
         counters = {name: user_variable(name, size) for name, size in sizes.items()}
         return counters, [counters[name] < count for name, count in counts.items()]

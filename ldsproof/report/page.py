@@ -26,8 +26,8 @@ _SIGNS = {
     "wrong": "✕",
     "unknown": "?",
     "vacuous": "?",
-    "unsupported": "?",
     "slow": "▲",
+    "unsupported": "?",
     "invalid": "∅",
     "proved": "✓",
 }

@@ -6,8 +6,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ldsproof.errors import Unsupported
 from ldsproof.inputs import Problem
 from ldsproof.inputs.layout_file import LayoutFile
+from ldsproof.prove import Status
 from ldsproof.solve.answer import Answer, survey, write_document
 from ldsproof.solve.classic import solve_classic
 from ldsproof.solve.layout_file import solve_layout_file
@@ -23,15 +25,21 @@ def solve_problem(problem: Problem) -> Answer:
         return Answer(before, before)
     if isinstance(problem.spec, LayoutFile):
         return solve_layout_file(problem, problem.spec, before)
-    return (solve_subtile if problem.solution.get("UseSubtileImpl") else solve_classic)(problem, before)
+    try:
+        return (solve_subtile if problem.solution.get("UseSubtileImpl") else solve_classic)(problem, before)
+    except Unsupported as reason:
+        return Answer(before, replace(before, status=Status.UNSUPPORTED, reason=str(reason)))
 
 
 def solve_problems(problems: Iterable[Problem]) -> Iterator[Answer]:
-    """Forks of a benchmark file that resolve alike are solved once."""
-    known: dict[int, tuple[Problem, Answer]] = {}  # holding the problem keeps its solution's id its own
+    """Forks of a benchmark file that have the same layout are solved once."""
+    known: dict[object, Answer] = {}
     for problem in problems:
-        if id(problem.solution) not in known:
-            known[id(problem.solution)] = problem, solve_problem(problem)
-        answer = known[id(problem.solution)][1]
+        if problem.origin != "benchmark":
+            yield solve_problem(problem)
+            continue
+        if problem.spec not in known:
+            known[problem.spec] = solve_problem(problem)
+        answer = known[problem.spec]
         before, after = (replace(verdict, id=problem.id) for verdict in (answer.before, answer.after))
         yield replace(answer, before=before, after=after)

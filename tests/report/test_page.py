@@ -120,7 +120,7 @@ def test_a_thousand_solutions_open_with_a_table_that_sorts_and_filters():
         return seen;
         """,
     )
-    assert (found["canvases"], found["first"]) == (0, "? unsupported")
+    assert (found["canvases"], found["first"]) == (0, "▲ slow")
     assert found["cycles"] == sorted(found["cycles"], reverse=True) != sorted(found["cycles"])
     assert found["names"] == [f"logic.yaml#{number}" for number in range(8, 12)]
     assert found["filtered"] == ["logic.yaml#999"]

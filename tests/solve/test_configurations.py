@@ -84,3 +84,8 @@ def test_one_output_cannot_hold_several_files():
     ran = ldsproof("solve", write("a.yaml", SUBTILE), write("b.yaml", SUBTILE), "-o", "out.yaml")
     assert ran.code == 2
     assert "--output" in ran.err
+
+
+def test_address_overrides_are_beyond_tensilelites_keys():
+    answer = api.solve({**CLASSIC, "Overrides": {"address": "address ^ 16"}})
+    assert (answer.status, answer.document) == ("unsupported", None)
