@@ -101,7 +101,7 @@ def _inputs_per_lane(draft: Draft) -> None:
     def per_lane(rows: int) -> int:
         return max(1, int(rows * draft["MatrixInstK"] * draft["MatrixInstB"] // draft["WavefrontSize"]))
 
-    draft.setdefault("MIInputPerThread", per_lane(draft["MatrixInstM"]))
+    draft["MIInputPerThread"] = draft["MIInputPerThread"] or per_lane(draft["MatrixInstM"])
     for tensor in draft.tensors:
         inputs = per_lane(draft[SHAPE_KEYS[draft.axis(tensor)]])
         if tensor == "Metadata":

@@ -13,12 +13,12 @@ from ldsproof.model.classic.layout import ClassicSpec
 from ldsproof.model.classic.plan import Loading, Reading, TensorPlan
 from ldsproof.model.classic.read_rules import read_width, upstream_order
 from ldsproof.model.classic.tiling import Axis, Split, Tiling
+from ldsproof.model.layout import Schedule
 from ldsproof.model.matrix import MatrixInstruction, matrix_instruction
 from ldsproof.model.product import Threads
 
 _WIDEST_PERMUTATION = 8
 _COMPONENTS = 2
-from ldsproof.model.layout import Schedule
 
 
 def classic_spec(solution: Mapping[str, Any], upstream: bool) -> ClassicSpec:

@@ -107,6 +107,11 @@ def test_keys_that_only_schedule_change_no_layout():
     assert layout_of(scheduled) == layout_of(plain)
 
 
+def test_an_input_count_of_zero_is_derived():
+    plain = CONFIGURATIONS["tn-gfx1250"]
+    assert spec_of({**plain, "MIInputPerThread": 0}) == spec_of(plain)
+
+
 def test_specs_are_values_and_share_their_tensors():
     first = spec_of(CONFIGURATIONS["sparse-a-gfx950"])
     copy = pickle.loads(pickle.dumps(first))
