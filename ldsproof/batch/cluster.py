@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import CancelledError
 from importlib import import_module
@@ -13,13 +14,15 @@ from ldsproof.errors import InputError
 
 _CONNECT_SECONDS = 10
 _FIRST_WORKER_SECONDS = 60
+_ONE_AT_A_TIME = threading.Lock()  # a worker may have threads; Z3's context and the formula table allow none
 
 
 def _on_worker(function: Callable[[], Any], source: str) -> Any:
     """The outcome goes into the client's cache, so it must come from the very same code."""
     if source != source_digest():
         return Lost("the Dask worker has a different version of ldsproof")
-    return attempt(function)
+    with _ONE_AT_A_TIME:
+        return attempt(function)
 
 
 class Cluster:

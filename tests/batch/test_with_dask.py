@@ -11,8 +11,8 @@ from tests.cli.support import layout, ldsproof, logic, solution, write
 def scheduler(tmp_path_factory):
     distributed = pytest.importorskip("distributed", reason="the dask extra is not installed")
     with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
+        n_workers=1,
+        threads_per_worker=2,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"allowed_failures": 1, "dashboard": False},
