@@ -39,7 +39,8 @@ _TABLE: tuple[tuple[str, str, bool, tuple[int, ...], dict[str, str]], ...] = (
         {"1x4": "2x6 9x2 6x4 8x8 12x7 16x6 4x9 13x6 17x5 19x5 20x5 21x4 23x4 24x4"},
     ),
     ("gfx950", "B", False, (64,), {"4x1": "1x32 1x3 1x5 2x3 2x15 4x15", "1x4": "32x2 1x1 3x1 3x2 5x1 15x4"}),
-    ("gfx950", "B", False, (128, 192), {"2x2": "4x4 6x4 8x8", "4x1": "2x6"}),
+    ("gfx950", "B", False, (128, 192), {"2x2": "4x4 6x4", "4x1": "2x6"}),
+    ("gfx950", "B", False, (128,), {"2x2": "8x8"}),  # at depth 192, one buffer alone would take 192 KiB
     ("gfx950", "B", False, (256,), {"1x4": "2x2", "4x1": "2x2"}),
     ("gfx950", "F4", True, (256,), {"1x1": "2x2 4x2", "2x2": "2x2 4x4 8x8 6x8 8x6 6x2 2x6 6x4"}),
     ("gfx950", "F4", True, (256,), {"4x1": "2x2 2x6 6x4", "1x4": "2x6 6x4"}),

@@ -90,6 +90,15 @@ def _limits(gemm: Gemm) -> dict[str, Any]:
     }
 
 
+def _narrows(gemm: Gemm) -> bool:
+    """Whether f32 inputs are rounded to a shorter type, which test data must then fit."""
+    in_memory, in_lds = gemm.streams["A"].memory.dtype, gemm.streams["A"].tensor.dtype
+    return (
+        in_memory.bits == 32 > min(in_lds.bits, gemm.product.instruction.types[0].bits)
+        and not gemm.emulates_xf32
+    )
+
+
 def launch_document(
     kernel: Kernel, size: tuple[int, int, int], batch: int = 1, alpha: float = 1.0, beta: float = 0.0
 ) -> dict[str, Any]:
@@ -121,5 +130,6 @@ def launch_document(
         "block": [gemm.layout.threads.count, 1, 1],
         "lds_bytes": gemm.lds_bytes,
         "args": [{"name": a.variable.name, **described[a.variable.name]} for a in gemm.arguments],
+        **({"narrows_inputs": True} if _narrows(gemm) else {}),
         "limits": _limits(gemm),
     }

@@ -44,7 +44,7 @@ class Budget:
 
 
 def _plans(gemm: Gemm, room: int) -> Iterator[Plan]:
-    """From the most generous down. Those whose operands alone would not fit are passed over."""
+    """Those whose operands alone would not fit are passed over."""
     product, axis = gemm.product, streamed_axis(gemm.product)
     streamed, held = (product.instruction.registers(a ^ product.swapped) for a in (axis, 1 - axis))
     held *= product.tiles[1 - axis] * min(product.steps, 2)

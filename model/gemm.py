@@ -56,7 +56,7 @@ class Gemm:
         self.iteration = variable("iteration", MAX_SIZE // self.product.depth + 2)
         self.buffer = variable("buffer", layout.buffers.count)  # iteration % count
         self.notes = [
-            f"the kernel loads {new.name} element by element: {old.reads[0].instruction.name} has no range check"
+            f"{old.reads[0].instruction.name} has no range check, so the kernel uses plain loads"
             for old, new in zip(layout.tensors, tensors, strict=True)
             if old is not new
         ]

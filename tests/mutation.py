@@ -18,7 +18,9 @@ def perturbed(formula, top=True):
         yield index(2 * formula.lo)
     changes = [(OTHER_OPERATOR[formula.op], formula.args)] if formula.op in OTHER_OPERATOR else []
     for n, arg in enumerate(formula.args):
-        changes += [(formula.op, (*formula.args[:n], new, *formula.args[n + 1 :])) for new in perturbed(arg, False)]
+        changes += [
+            (formula.op, (*formula.args[:n], new, *formula.args[n + 1 :])) for new in perturbed(arg, False)
+        ]
     for op, args in changes:
         try:
             yield apply(op, *args)
@@ -37,8 +39,13 @@ def _in_fields(thing, names):
 
 def _of_tensor(tensor):
     for write in tensor.writes:
-        for what, new in _in_fields(write, ("base", "offset", "source", "row", "k", "position", "second_offset")):
-            yield f"write {what}", replace(tensor, writes=tuple(new if w is write else w for w in tensor.writes))
+        for what, new in _in_fields(
+            write, ("base", "offset", "source", "row", "k", "position", "second_offset")
+        ):
+            yield (
+                f"write {what}",
+                replace(tensor, writes=tuple(new if w is write else w for w in tensor.writes)),
+            )
     (read,) = tensor.reads
     for what, new in _in_fields(read, ("base", "offset", "second_offset")):
         yield f"read {what}", replace(tensor, reads=(new,))
@@ -51,7 +58,10 @@ def mutants(layout):
     layout = replace(layout, tail=None)
     for tensor in layout.tensors:
         for what, new in _of_tensor(tensor):
-            yield f"{tensor.name} {what}", replace(layout, tensors=tuple(new if t is tensor else t for t in layout.tensors))
+            yield (
+                f"{tensor.name} {what}",
+                replace(layout, tensors=tuple(new if t is tensor else t for t in layout.tensors)),
+            )
     for what, new in _in_fields(layout.buffers, ("mask",)):
         yield what, replace(layout, buffers=new)
     for what, new in _in_fields(layout.product, ("row_order", "part")):

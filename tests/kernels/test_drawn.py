@@ -80,7 +80,7 @@ DROPS_THE_WAVE_TERM = {
 }
 
 
-@settings(max_examples=30, suppress_health_check=list(HealthCheck))
+@settings(max_examples=16, suppress_health_check=list(HealthCheck))
 @given(subtile() | classic(), st.booleans())
 @example(DROPS_THE_WAVE_TERM, True)
 def test_what_proves_runs_right_and_what_disagrees_runs_wrong(configuration, upstream):

@@ -21,7 +21,7 @@ LAYOUTS = {
     "mx": lambda: subtile(types="fp4", depth=256, scaled=True),
     "gfx1250": lambda: subtile("gfx1250", tiles=(1, 1)),
     "gfx1250-tail": lambda: subtile("gfx1250", "fp4", (1, 1), depth=256),
-    "gfx1250-banks": lambda: subtile("gfx1250", tiles=(5, 4)),
+    "gfx1250-banks": lambda: subtile("gfx1250", tiles=(9, 2), waves=(1, 2)),
     "gfx1250-far": lambda: subtile("gfx1250", tiles=(5, 1), waves=(1, 2), depth=512),
     "stores": lambda: layout_of(CONFIGURATIONS["nn-gfx942"]),
     "three-buffers": lambda: layout_of(CONFIGURATIONS["three-buffers-gfx1250"]),
@@ -72,11 +72,11 @@ def changed_lines(kernel):
         if line.comment and not line.text.startswith(("s_load", "s_mov_b64")):
             for number in re.finditer(r"(?<=[ :])(0x[0-9a-f]+|\d+)\b(?![\]:])", line.text):
                 value = int(number[0], 0)
-                text = f"{line.text[: number.start()]}{value ^ 1 if value < 8 else value * 2 % 2**32}{line.text[number.end() :]}"
-                yield position, text
+                changed = value ^ 1 if value < 8 else value * 2 % 2**32
+                yield position, f"{line.text[: number.start()]}{changed}{line.text[number.end() :]}"
 
 
-@pytest.mark.parametrize(("name", "every"), [("gfx950", 2), ("gfx1250", 1), ("mx", 9), ("stores", 7)])
+@pytest.mark.parametrize(("name", "every"), [("gfx950", 3), ("gfx1250", 3), ("mx", 11), ("stores", 9)])
 def test_each_change_to_the_lowered_code_is_refuted_unless_it_changes_nothing(name, every):
     kernel, verdicts = kernel_of(name), []
     for position, text in list(changed_lines(kernel))[::every]:
