@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from ldsproof.emit.isa import WORD
 from ldsproof.model.evaluate import Grid, value_at
 from ldsproof.model.expr import Index, apply, by_name, equal, index, total
-from ldsproof.model.polynomial import by_run_time_factor, combine, expand
+from ldsproof.model.polynomial import Polynomial, by_run_time_factor, combine, expand
 from ldsproof.prove.claims import Always
 
 _TRIALS = 2000
@@ -24,6 +24,7 @@ class Congruence:
     def __init__(self, small: tuple[Index, ...]) -> None:
         self._small, self._grid = frozenset(small), Grid(small)
         self._canonical: dict[Index, Index] = {}
+        self._arguments: dict[Index, Index] = {}
         self._spellings: dict[bytes, Index] = {}
         self.lemmas: dict[Index, None] = {}  # conditions on the small variables, in the order found
 
@@ -42,9 +43,19 @@ class Congruence:
             self.lemmas[equal(coefficient, chosen + level)] = None
         return chosen + level
 
+    def _expanded(self, formula: Index) -> Polynomial:
+        parts = formula.args if formula.op == "add" else (formula,)
+        return combine(*((1, expand(self._canon(part))) for part in parts))
+
     def _argument(self, formula: Index) -> Index:
-        groups = by_run_time_factor(expand(self._canon(formula)), self._small)
-        return total(apply("mul", self._respelt(c), *factors) for factors, c in groups.items())
+        if formula.is_constant:
+            return formula
+        if formula not in self._arguments:
+            groups = by_run_time_factor(self._expanded(formula), self._small)
+            self._arguments[formula] = total(
+                apply("mul", self._respelt(c), *factors) for factors, c in groups.items()
+            )
+        return self._arguments[formula]
 
     def _canon(self, formula: Index) -> Index:
         if formula.op == "var" or formula.variables <= self._small:
@@ -66,7 +77,7 @@ class Congruence:
         """True conditions on the small variables from which the congruence follows, if there are any."""
         if actual is expected:
             return []
-        difference = combine((1, expand(self._canon(actual))), (-1, expand(self._canon(expected))))
+        difference = combine((1, self._expanded(actual)), (-1, self._expanded(expected)))
         difference = {monomial: c for monomial, c in difference.items() if c % modulus}
         coefficients = by_run_time_factor(difference, self._small).values()
         if any((self._grid.sparse(c % modulus) != 0).any() for c in coefficients):
