@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ldsproof import inputs
+from ldsproof.access import judge_access
 from ldsproof.audit import Audit, parse_launch
 from ldsproof.audit import audit as audit_launch
 from ldsproof.audit.source import read_assembly
@@ -27,7 +28,6 @@ from ldsproof.batch import (
     judge_files,
 )
 from ldsproof.build import Build, Request, build, run_build, write_build
-from ldsproof.cli.banks import judge_access
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.files import write_file
 from ldsproof.gate.compare import Compared, compare_file, earlier_paths

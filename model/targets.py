@@ -32,6 +32,7 @@ class Target:
     lds_granule: int
     lds_segment_bytes: int | None  # a segment serves one pair of SIMDs at a time
     register_file: int  # vector registers per lane on one SIMD, AGPRs included
+    wave_slots: int  # on one SIMD
     sgprs: int
     buffer_offset_limit: int
     counter_limits: dict[str, int]  # the largest value that a wait can name
@@ -83,21 +84,21 @@ class Target:
 def _gfx9(
     name: str, isa: tuple[int, int, int], lds_bytes: int, granule: int, table: tuple[lds.Instruction, ...]
 ) -> Target:
-    counters = {"vm": 63, "lgkm": 15}
     return Target(
-        name,
-        isa,
-        "gfx9",
-        64,
-        lds_bytes,
-        granule,
-        None,
-        512,
-        102,
-        1 << 12,
-        counters,
-        documented("LLVM"),
-        table,
+        name=name,
+        isa=isa,
+        family="gfx9",
+        wave_size=64,
+        lds_bytes=lds_bytes,
+        lds_granule=granule,
+        lds_segment_bytes=None,
+        register_file=512,
+        wave_slots=8,
+        sgprs=102,
+        buffer_offset_limit=1 << 12,
+        counter_limits={"vm": 63, "lgkm": 15},
+        evidence=documented("LLVM"),
+        instructions=table,
     )
 
 
@@ -113,6 +114,7 @@ TARGETS = {
         lds_granule=2048,
         lds_segment_bytes=64 * KIB,
         register_file=1024,
+        wave_slots=16,
         sgprs=106,
         buffer_offset_limit=1 << 23,
         counter_limits={"load": 63, "store": 63, "ds": 63, "km": 31, "tensor": 63, "async": 63},

@@ -26,7 +26,6 @@ DERIVED_KEYS = (
     *(f"LdsOffset{tensor}_Blk" for tensor in TENSORS[1:]),
     *("LdsNumBytes", "LDSSegInterleaveOffsets"),
 )
-_WAVE_SLOTS = {"gfx9": 8, "gfx12": 16}  # of one SIMD
 _MAX_PROOFS = 3
 
 Choice = dict[str, Pad]
@@ -35,7 +34,7 @@ Choice = dict[str, Pad]
 def occupancy(layout: Layout, lds_bytes: int) -> int:
     """Workgroups on one compute unit, as far as LDS and wave slots limit them."""
     gpu = layout.target
-    by_waves = SIMDS * _WAVE_SLOTS[gpu.family] // layout.threads.waves
+    by_waves = SIMDS * gpu.wave_slots // layout.threads.waves
     return min(gpu.lds_bytes // round_up(lds_bytes, gpu.lds_granule), by_waves)
 
 
