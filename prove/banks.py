@@ -204,7 +204,11 @@ def _alignment(subject: Subject, access: Access, options: Options) -> Iterator[R
 def results(subject: Subject, options: Options) -> Iterator[Result]:
     for access in subject.lds_accesses():
         if access.instruction.bankings:
-            yield _banks(subject, access, options)
+            try:
+                yield _banks(subject, access, options)
+            except Undecided as reason:
+                name = f"the ways of {access.instruction.name} are counted"
+                yield Result("banks", subject.tensor.name, name, Status.UNKNOWN, note=str(reason), slow=True)
         yield from _alignment(subject, access, options)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -10,6 +11,7 @@ from ldsproof.model.layout import Buffers, Layout, Use
 from ldsproof.model.product import Product
 from ldsproof.prove import agreement, banks, buffers, operands
 from ldsproof.prove.decide import decide
+from ldsproof.prove.solver import Undecided
 from ldsproof.prove.subject import Subject
 from ldsproof.prove.verdict import Options, Report, Result
 
@@ -56,6 +58,14 @@ def _tail_results(tail: Layout, main: list[Result], options: Options) -> Iterato
             yield replace(result, name=f"in the tail loop, {result.name}")
 
 
+def _segment_conflicts(layout: Layout) -> Iterator[tuple[str, int]]:
+    """A tensor with too many reads to count is left out; its bank obligation is then unknown."""
+    if segment_bytes := layout.target.lds_segment_bytes:
+        for subject in Subject.all_of(layout):
+            with suppress(Undecided):
+                yield subject.tensor.name, banks.segment_conflicts(subject, segment_bytes)
+
+
 def prove_layout(layout: Layout, options: Options | None = None) -> Report:
     options = options or Options()
     results = list(_results(layout, options))
@@ -63,7 +73,6 @@ def prove_layout(layout: Layout, options: Options | None = None) -> Report:
         results += _tail_results(layout.tail, list(results), options)
     paths = {write.instruction.path for tensor in layout.tensors for write in tensor.writes}
     unbanked = [f"{name} writes have no bank obligation" for path, name in _UNBANKED.items() if path in paths]
-    segment = layout.target.lds_segment_bytes
     return Report(
         tuple(results),
         stride_limits={
@@ -71,10 +80,6 @@ def prove_layout(layout: Layout, options: Options | None = None) -> Report:
             for tensor in layout.tensors
             if tensor.memory and tensor.memory.given_stride is None
         },
-        segment_conflicts={
-            subject.tensor.name: banks.segment_conflicts(subject, segment)
-            for subject in Subject.all_of(layout)
-            if segment
-        },
+        segment_conflicts=dict(_segment_conflicts(layout)),
         notes=(*layout.notes, *unbanked),
     )

@@ -1,5 +1,6 @@
 """A kernel for each feature of the classic scheme proves, assembles and computes the product."""
 
+import os
 from functools import cache
 
 import pytest
@@ -8,13 +9,14 @@ from ldsproof import llvm
 from ldsproof.audit import audit, parse_launch
 from ldsproof.emit import emit_kernel, launch_document
 from ldsproof.prove import prove_kernel
-from tests.classic.configurations import CONFIGURATIONS, FEATURES, half
+from tests.classic.configurations import ALL, CONFIGURATIONS, FEATURES, half
 from tests.classic.support import layout_of
 from tests.kernels.support import QUICK, run, wrong_findings
 from tests.support import needs_llvm
 
-# One target for each feature, in turn. `python -m benchmarks.classic_kernels` takes them all.
+# One target for each feature, in turn, unless all are asked for.
 NAMES = [f"{name}-{targets[n % len(targets)]}" for n, (name, (targets, _)) in enumerate(FEATURES.items())]
+NAMES = list(CONFIGURATIONS) if os.environ.get("LDSPROOF_ALL_KERNELS") else NAMES
 
 
 @cache
@@ -35,15 +37,16 @@ def test_llvm_assembles_it(name):
     assert llvm.assemble(kernel.text, kernel.gemm.layout.target.name).startswith(b"\x7fELF")
 
 
+@pytest.mark.parametrize("target", ALL)
 @pytest.mark.parametrize("keys", [{"ForceUnrollSubIter": True, "numSubTiles": 4}, {"HalfPLR": 3}], ids=str)
-def test_reading_in_parts_takes_fewer_registers(keys):
-    plain = {"ISA": "gfx950", **half("gfx950", tiles=(2, 8))}
+def test_reading_in_parts_takes_fewer_registers(keys, target):
+    plain = {"ISA": target, **half(target, tiles=(1, 8))}
     whole, parted = (emit_kernel(layout_of(configuration)) for configuration in (plain, {**plain, **keys}))
     assert parted.counts.vgprs < whole.counts.vgprs
     assert wrong_findings(run(parted)) == []
 
 
-@pytest.mark.parametrize("name", ["nn-gfx942", "tdm-gfx1250"])
+@pytest.mark.parametrize("name", ["nn-gfx942", "direct-gfx950", "tdm-gfx1250"])
 def test_the_debug_value_check_traps_only_on_a_bit_that_differs_from_one(name):
     kernel = emit_kernel(layout_of({**CONFIGURATIONS[name], "CheckValue1A": True}))
     assert {result.status for result in prove_kernel(kernel, QUICK)} == {"proved"}

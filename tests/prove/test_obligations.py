@@ -177,6 +177,15 @@ def test_running_out_of_budget_is_unknown():
     assert decide(hard, Options(budget=10)).status == "unknown"
 
 
+def test_too_many_accesses_to_count_is_unknown():
+    layout = subtile("gfx1250")
+    read = layout.by_name["A"].reads[0]
+    use = replace(read.use, picks=(*read.use.picks, ZERO))
+    repeated = with_read(layout, "A", counters=(*read.counters, variable("again", 1 << 20)), use=use)
+    report = prove_layout(repeated, Options(max_ways=None, engine="enumerate"))
+    assert [(result.kind, result.status) for result in report.failures] == [("banks", "unknown")]
+
+
 def test_kept_queries_replay_in_z3():
     queries = [
         q for result in prove_layout(subtile(), Options(keep_queries=True)).results for q in result.queries
