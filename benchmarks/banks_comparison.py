@@ -15,7 +15,7 @@ from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 
-from ldsproof.cli.banks import judge_access
+from ldsproof.access import judge_access
 from ldsproof.cli.output import print_lines, table
 
 _CALLS = 200
