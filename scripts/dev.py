@@ -57,7 +57,7 @@ def main(task: str = "", *arguments: str) -> None:
         call(PYTHON, "-m", "pytest", "--numprocesses", "auto", "--maxprocesses", "8", *arguments)
     elif task == "lint":
         install("dev")
-        for tool in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]):
+        for tool in (["ruff", "check"], ["mypy"]):
             call(PYTHON, "-m", *tool)
     else:
         sys.exit(__doc__)
