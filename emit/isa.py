@@ -151,14 +151,19 @@ def _parse_operand(text: str) -> Operand | None:
     return int(text, 0) if _INTEGER.fullmatch(text) else None
 
 
-def parse(text: str, meaning: Meaning | None = None) -> Instruction:
-    """One printed instruction or label. Vector registers are as printed, so below 256."""
+@lru_cache(maxsize=1 << 12)
+def _parse_line(text: str) -> tuple[str, tuple[Operand, ...], str]:
     op, *fields = text.rstrip(":").split()
     operands = []
     while fields and (operand := _parse_operand(fields[0].rstrip(","))) is not None:
         operands.append(operand)
         del fields[0]
-    return Instruction(op, tuple(operands), " ".join(fields), meaning=meaning)
+    return op, tuple(operands), " ".join(fields)
+
+
+def parse(text: str, meaning: Meaning | None = None) -> Instruction:
+    """One printed instruction or label. Vector registers are as printed, so below 256."""
+    return Instruction(*_parse_line(text), meaning=meaning)
 
 
 def bank_fields(instruction: Instruction) -> tuple[int | None, ...]:

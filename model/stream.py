@@ -143,7 +143,8 @@ class Stream:
         for run in self._runs(k, slot.item, items):
             start, stop = max(run[0] * width - first_bit, 0), min((run[-1] + 1) * width - first_bit, 32)
             left = _clamp(self.k_left(self.gemm.iteration), self.depth) - k.subs({slot.item: run[0]})
-            bits = _clamp(width * left - max(first_bit - run[0] * width, 0), stop - start)
+            bits = maximum(width * left - max(first_bit - run[0] * width, 0), 0)
+            bits = bits if stop - start == 32 else minimum(bits, stop - start)
             masks.append(select(bits < 32, (1 << minimum(bits, 31)) - 1, -1) << start)
         return total(masks)
 

@@ -25,7 +25,7 @@ class Congruence:
         self._small, self._grid = frozenset(small), Grid(small)
         self._canonical: dict[Index, Index] = {}
         self._arguments: dict[Index, Index] = {}
-        self._spellings: dict[bytes, Index] = {}
+        self._spellings: dict[tuple[int, ...], Index] = {}
         self.lemmas: dict[Index, None] = {}  # conditions on the small variables, in the order found
 
     def _respelt(self, coefficient: Index) -> Index:
@@ -35,7 +35,7 @@ class Congruence:
         level = int(table[0])
         shape = table - level
         chosen = (
-            self._spellings.setdefault(repr(shape.tolist()).encode(), coefficient - level)
+            self._spellings.setdefault(tuple(shape.tolist()), coefficient - level)
             if shape.any()
             else index(0)
         )

@@ -4,29 +4,16 @@ from __future__ import annotations
 
 import argparse
 import json
-import re
 from collections.abc import Iterator, Sequence
 
 from ldsproof.audit import Audit, Finding, audit, parse_launch
 from ldsproof.audit.check import SCOPE
 from ldsproof.audit.source import read_assembly
 from ldsproof.audit.tensile import tensile_launch
-from ldsproof.emulator.machine import Triple
+from ldsproof.cli import arguments
 from ldsproof.inputs.documents import load_document
 
 _ROWS_SHOWN = 8
-
-
-def _size(text: str) -> Triple:
-    if not (found := re.fullmatch(r"\s*([1-9]\d{0,8})\s*[,x]\s*([1-9]\d{0,8})\s*[,x]\s*(\d{1,9})\s*", text)):
-        raise argparse.ArgumentTypeError(f"expected M,N,K, such as 256,256,512; found {text!r}")
-    return int(found[1]), int(found[2]), int(found[3])
-
-
-def _ways(text: str) -> int | None:
-    if text != "any" and not re.fullmatch(r"[1-9]\d{0,5}", text):
-        raise argparse.ArgumentTypeError(f"expected a number from 1 up, or `any`; found {text!r}")
-    return None if text == "any" else int(text)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,14 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--launch", metavar="FILE", help="grid, block, LDS size and arguments, as YAML or JSON"
     )
     launch.add_argument(
-        "--size", metavar="M,N,K", type=_size, help="launch a TensileLite kernel from its metadata"
+        "--size", metavar="M,N,K", type=arguments.size, help="launch a TensileLite kernel from its metadata"
     )
-    parser.add_argument(
-        "--max-ways",
-        metavar="N",
-        type=_ways,
-        help="bank conflicts allowed (default: any, which only notes them)",
-    )
+    arguments.add_max_ways(parser, default=None)
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -65,11 +65,6 @@ def _built(text: str) -> Layout:
     return _layout(json.loads(text), None)[0]
 
 
-def is_layout(document: object) -> bool:
-    keys = {str(key).strip().lower() for key in document} if isinstance(document, Mapping) else set()
-    return "tensors" in keys or {"target", "threads"} <= keys
-
-
 def read_layout(document: object, file: str, target: str | None = None) -> LayoutFile:
     """Check a loaded layout file. `target` is used if it names none."""
     try:

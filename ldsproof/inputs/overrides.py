@@ -21,8 +21,6 @@ _CONSTANTS = {"pad_bytes": (0, 4096), "pad_rows": (1, 1024)}
 
 def with_overrides(spec: SubtileSpec | ClassicSpec, given: Any) -> Spec:
     """A name alone is for A and B. `A.name`, or `A: {name: ...}`, is for one tensor, and wins."""
-    if not given:
-        return spec
     menus = _menus(spec)
     chosen: dict[str, dict[str, Index]] = {}
     for tensors, name, section, key in sorted(_entries(given), key=_precedence):

@@ -1,18 +1,19 @@
-"""Tells the kinds of input apart by their content, and turns each into problems."""
+"""Tells the kinds of input apart by their content, and turns each into problems.
+
+Layout files, the classic scheme and overrides are imported only for an input that has them, since
+imports are half the time of one proof.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.inputs.documents import line_of, load_document, parse_document
-from ldsproof.inputs.layout_file import is_layout, read_layout
-from ldsproof.inputs.overrides import with_overrides
 from ldsproof.inputs.problem import Declined, Options, Problem, Spec
-from ldsproof.model.classic import classic_spec
 from ldsproof.tensile import keys
 from ldsproof.tensile.benchmark import ForkGroup, fork_groups, is_benchmark
 from ldsproof.tensile.draft import Origin
@@ -20,6 +21,10 @@ from ldsproof.tensile.logic import Logic, is_logic
 from ldsproof.tensile.normalise import Parameters, all_keys, check_spelling, known_key, normalise, read_value
 from ldsproof.tensile.resolution import resolve_parameters
 from ldsproof.tensile.subtile import subtile_spec
+
+if TYPE_CHECKING:
+    from ldsproof.model.classic import ClassicSpec
+    from ldsproof.model.subtile import SubtileSpec
 
 _DEFAULT_OPTIONS = Options()
 _MAX_REMEMBERED_FORKS = 20_000
@@ -59,8 +64,15 @@ def _problems(document: object, file: str, options: Options) -> Iterator[Problem
         raise error.within(file) from None
 
 
+def _is_layout(document: object) -> bool:
+    keys = {str(key).strip().lower() for key in document} if isinstance(document, Mapping) else set()
+    return "tensors" in keys or {"target", "threads"} <= keys
+
+
 def _configuration(document: object, file: str, options: Options) -> Problem:
-    if is_layout(document):
+    if _is_layout(document):
+        from ldsproof.inputs.layout_file import read_layout
+
         return Problem(file, file, line_of(document), "layout", read_layout(document, file, options.target))
     if not isinstance(document, Mapping) or not any(known_key(key) for key in document):
         found = "is empty" if document is None else "has no TensileLite keys"
@@ -148,5 +160,15 @@ def _resolved(place: Problem, given: Parameters, options: Options) -> Problem:
 
 
 def _spec(solution: Mapping[str, Any], upstream: bool) -> Spec:
-    scheme = subtile_spec if solution.get("UseSubtileImpl") else classic_spec
-    return with_overrides(scheme(solution, upstream), solution.get("Overrides"))
+    spec: SubtileSpec | ClassicSpec
+    if solution.get("UseSubtileImpl"):
+        spec = subtile_spec(solution, upstream)
+    else:
+        from ldsproof.model.classic import classic_spec
+
+        spec = classic_spec(solution, upstream)
+    if not solution.get("Overrides"):
+        return spec
+    from ldsproof.inputs.overrides import with_overrides
+
+    return with_overrides(spec, solution["Overrides"])
