@@ -36,7 +36,10 @@ def _input(
 ) -> dict[str, Any]:
     memory, name = stream.memory, stream.tensor.name
     shape = size[stream.axis], size[2] // stream.span
-    padded = [-(-extent // granule) * granule for extent, granule in zip(shape, memory.granules, strict=True)]
+    padded = [
+        -(-max(extent, 1) // granule) * granule
+        for extent, granule in zip(shape, memory.granules, strict=True)
+    ]
     lines, line = (formula.lo for formula in memory.split(*padded))
     step = next(digit.step for digit in (*memory.row_digits, *memory.k_digits) if digit.strided)
     unit = lcm(8 * _CHOSEN_ALIGNMENT_BYTES, memory.dtype.bits * step) // (memory.dtype.bits * step)
@@ -103,8 +106,8 @@ def launch_document(
     kernel: Kernel, size: tuple[int, int, int], batch: int = 1, alpha: float = 1.0, beta: float = 0.0
 ) -> dict[str, Any]:
     gemm = kernel.gemm
-    if min(*size, batch) < 1:
-        raise InputError("M, N, K and the batch must be at least 1", "--size")
+    if min(*size[:2], batch) < 1 or size[2] < 0:
+        raise InputError("M, N and the batch must be at least 1, and K at least 0", "--size")
     if size[2] % _k_multiple(gemm):
         raise InputError(f"K is {size[2]}, but this kernel needs a multiple of {_k_multiple(gemm)}", "--size")
     values = dict(zip(map(arguments.size, "MNK"), size, strict=True))

@@ -178,8 +178,7 @@ class Loop:
         if self._plan.lookahead:
             self._aim(self._gemm.iteration)
             self._read(self._chunks[0], 0)
-        if self._gemm.has_tail:
-            self._branch(self._gemm.loops(0), False, LOOP_END, "is K less than one depth?")
+        self._branch(self._gemm.loops(0), False, LOOP_END, "is there nothing for the main loop?")
 
     def _start(self, chunk: _Chunk, in_tail: bool) -> list[Instruction]:
         """Make the chunk's operands; returns its matrix instructions."""

@@ -33,7 +33,7 @@ def batch_stride(tensor: str) -> Index:
 
 
 def size(name: str) -> Index:
-    return variable(name, MAX_SIZE, 1)
+    return variable(name, MAX_SIZE + 1) if name == "K" else variable(name, MAX_SIZE, 1)
 
 
 def output_strides(tensor: str, product: Product, dtype: DType) -> tuple[Index, Index]:

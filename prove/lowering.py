@@ -51,11 +51,10 @@ class _Run:
         self._done: dict[str, Counter[Meaning]] = defaultdict(Counter)
         self._after_one_turn: dict[Register, Value] = {}
         self._skipping: dict[Register, Value] = {}  # the registers if the tail does not run
-        skips = self._gemm.has_tail
         self._skeleton = [
-            *[("s_cbranch_scc0", LOOP_END)] * skips,
+            ("s_cbranch_scc0", LOOP_END),
             *((LOOP, ""), ("s_cbranch_scc1", LOOP), (LOOP_END, "")),
-            *(("s_cbranch_scc0", TAIL_END), (TAIL_END, "")) * skips,
+            *(("s_cbranch_scc0", TAIL_END), (TAIL_END, "")) * self._gemm.has_tail,
             ("s_endpgm", ""),
         ]
 

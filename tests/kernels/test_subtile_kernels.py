@@ -61,7 +61,7 @@ def test_llvm_assembles_it(keys):
 
 
 @pytest.mark.parametrize("name", ["one-wave", "one-buffer", "nn", "gfx1250"])
-@pytest.mark.parametrize("k", [1, 64, 96, 128, 193])
+@pytest.mark.parametrize("k", [0, 1, 64, 96, 128, 193])
 def test_every_kind_of_trip_count(name, k):
     assert wrong_findings(run(emit_kernel(subtile(**KERNELS[name])), (7, 33, k))) == []
 
