@@ -25,8 +25,6 @@ from ldsproof.model.memory import Memory
 from ldsproof.model.product import Product, Threads
 from ldsproof.model.targets import DS_OFFSET_LIMIT, Target
 
-TENSOR_NAMES = ("A", "B", "MXSA", "MXSB", "Metadata")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Access:

@@ -38,9 +38,3 @@ def counterexample(query: Query, budget: int) -> Point | None:
 
 def premises_hold_somewhere(query: Query, budget: int) -> bool:
     return _check(query.premises, budget) is not None
-
-
-def solver_version() -> str:
-    import z3
-
-    return str(z3.get_version_string())

@@ -12,11 +12,11 @@ from ldsproof.errors import Unsupported
 from ldsproof.inputs import Problem
 from ldsproof.model.classic import ClassicSpec
 from ldsproof.model.layout import Layout
+from ldsproof.model.rounding import round_up
 from ldsproof.model.targets import SIMDS
 from ldsproof.prove import Status
 from ldsproof.solve.answer import Answer, as_written, checked, is_right, restated
 from ldsproof.solve.pads import Pad, PadSearch
-from ldsproof.tensile.draft import round_up
 from ldsproof.tensile.keys import TENSORS
 from ldsproof.tensile.placement import PLACEMENT_KEYS
 

@@ -10,6 +10,7 @@ from ldsproof.batch import Verdict
 from ldsproof.inputs import Problem
 from ldsproof.inputs.layout_file import LayoutFile
 from ldsproof.model.layout import Layout
+from ldsproof.model.rounding import round_up
 from ldsproof.model.targets import TDM_PAD_INTERVALS
 from ldsproof.solve.answer import Answer, checked, failing_tensors, is_right, restated
 from ldsproof.solve.arrangements import Arrangement, arranged_bytes
@@ -17,7 +18,6 @@ from ldsproof.solve.images import Image, Placed, plain_images
 from ldsproof.solve.rewrite import move_tensor, rewrite_tensor
 from ldsproof.solve.search import BANK_PERIOD, SHORTEST_PERIOD, Space, bits_between, cheapest
 from ldsproof.solve.xor import XorSpace
-from ldsproof.tensile.draft import round_up
 
 _ALIGNMENT = 16  # suits every instruction
 _POWERS = tuple(1 << bits for bits in range(5, 13))

@@ -133,13 +133,5 @@ def _target(given: Mapping[str, Any]) -> Target:
     raise InputError(cause, "ISA")
 
 
-def ceil_div(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
-
-
-def round_up(value: int, multiple: int) -> int:
-    return ceil_div(value, multiple) * multiple
-
-
 def is_power_of_two(value: int) -> bool:
     return value > 0 and value & (value - 1) == 0

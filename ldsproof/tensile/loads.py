@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ldsproof.errors import InputError
-from ldsproof.tensile.draft import OPERANDS, Draft, Origin, ceil_div, is_power_of_two
+from ldsproof.model.rounding import ceil_div
+from ldsproof.tensile.draft import OPERANDS, Draft, Origin, is_power_of_two
 from ldsproof.tensile.tiles import outputs_per_lane_run
 from ldsproof.tensile.values import SKINNY
 

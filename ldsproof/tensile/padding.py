@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ldsproof.tensile.draft import OPERANDS, Draft, is_power_of_two, round_up
+from ldsproof.model.rounding import round_up
+from ldsproof.tensile.draft import OPERANDS, Draft, is_power_of_two
 
 _BANK_ROW_BYTES = 128
 _SCALE_PAD = 8

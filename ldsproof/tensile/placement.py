@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ldsproof.model.rounding import ceil_div, round_up
 from ldsproof.tensile.datatypes import DataType
-from ldsproof.tensile.draft import OPERANDS, Draft, Origin, ceil_div, round_up
+from ldsproof.tensile.draft import OPERANDS, Draft, Origin
 from ldsproof.tensile.epilogue import allocated_bytes, occupancy_bytes
 from ldsproof.tensile.keys import TENSORS
 

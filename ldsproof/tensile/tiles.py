@@ -6,9 +6,10 @@ from functools import cache
 
 from ldsproof.errors import InputError
 from ldsproof.model.matrix import matrix_instructions
+from ldsproof.model.rounding import ceil_div
 from ldsproof.model.targets import MAX_THREADS, Target
 from ldsproof.tensile.datatypes import DataType
-from ldsproof.tensile.draft import Draft, ceil_div
+from ldsproof.tensile.draft import Draft
 
 SHAPE_KEYS = ("MatrixInstM", "MatrixInstN", "MatrixInstK", "MatrixInstB")
 _BLOCK_KEYS = ("MatrixInstBM", "MatrixInstBN")

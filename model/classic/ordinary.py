@@ -10,7 +10,6 @@ from ldsproof.model.classic.pattern import (
     SIX_BIT_ACCESS,
     Pattern,
     access_elements,
-    ceil_div,
     read_instruction,
     wave_index,
     wave_part,
@@ -18,6 +17,7 @@ from ldsproof.model.classic.pattern import (
 from ldsproof.model.classic.plan import TensorPlan
 from ldsproof.model.expr import Formula, Index, variable
 from ldsproof.model.product import Slot
+from ldsproof.model.rounding import ceil_div
 
 
 def lane_row(plan: TensorPlan, faults: Faults) -> Formula:

@@ -67,7 +67,3 @@ def wave_part(plan: TensorPlan) -> Index:
     """The first k of the wave's share of the depth (LocalSplitU)."""
     split = plan.reading.split
     return split.part(plan.threads.wave) * (plan.image.depth // split.waves) if split.waves > 1 else ZERO
-
-
-def ceil_div(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from ldsproof.errors import Unsupported
 from ldsproof.model.classic.faults import Fault, Faults
 from ldsproof.model.classic.image import Place
-from ldsproof.model.classic.pattern import Pattern, ceil_div, wave_index, wave_part
+from ldsproof.model.classic.pattern import Pattern, wave_index, wave_part
 from ldsproof.model.classic.plan import TensorPlan
 from ldsproof.model.expr import Formula, Index, variable
 from ldsproof.model.lds import Instruction
 from ldsproof.model.product import Slot
+from ldsproof.model.rounding import ceil_div
 
 _INSTRUCTIONS = {
     ("gfx950", 16): "ds_read_b64_tr_b16",

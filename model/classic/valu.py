@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from ldsproof.model.classic.image import Place
-from ldsproof.model.classic.pattern import Pattern, access_elements, ceil_div, read_instruction
+from ldsproof.model.classic.pattern import Pattern, access_elements, read_instruction
 from ldsproof.model.classic.plan import TensorPlan
 from ldsproof.model.expr import Index, variable
 from ldsproof.model.product import Slot
+from ldsproof.model.rounding import ceil_div
 from ldsproof.model.targets import DS_OFFSET_LIMIT
 
 

@@ -11,12 +11,13 @@ from math import gcd
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.model.classic.faults import Fault, Faults
 from ldsproof.model.classic.image import Place
-from ldsproof.model.classic.pattern import access_elements, ceil_div
+from ldsproof.model.classic.pattern import access_elements
 from ldsproof.model.classic.plan import Loading, TensorPlan
 from ldsproof.model.classic.reads import second_offset
 from ldsproof.model.expr import Formula, Index, index, variable
 from ldsproof.model.layout import Write, split_far
 from ldsproof.model.lds import Instruction
+from ldsproof.model.rounding import ceil_div
 
 _DIRECT_LOADS = {1: "ubyte", 2: "ushort", 4: "dword", 12: "dwordx3", 16: "dwordx4"}
 _WIDEST_STORE_BYTES = 16

@@ -13,15 +13,8 @@ from ldsproof.errors import Unsupported
 from ldsproof.model.expr import ONE, ZERO, Index, equal, variable
 from ldsproof.model.layout import Tensor, Write
 from ldsproof.model.memory import plain_memory, stride_variable
-from ldsproof.model.subtile.operand import (
-    CHUNK_BYTES,
-    REGION_ALIGNMENT,
-    ROW_BYTES,
-    TILE_ROWS,
-    Operand,
-    ceil_div,
-    round_up,
-)
+from ldsproof.model.rounding import ceil_div, round_up
+from ldsproof.model.subtile.operand import CHUNK_BYTES, REGION_ALIGNMENT, ROW_BYTES, TILE_ROWS, Operand
 
 LOAD_ROWS = 8
 WORD = 1 << 32

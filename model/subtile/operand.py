@@ -19,14 +19,6 @@ TILE_ROWS = 16
 REGION_ALIGNMENT = 4096
 
 
-def ceil_div(value: int, divisor: int) -> int:
-    return -(-value // divisor)
-
-
-def round_up(value: int, multiple: int) -> int:
-    return ceil_div(value, multiple) * multiple
-
-
 def power_of_two_in(value: int, limit: int) -> int:
     """The largest power of two that divides `value`, up to `limit`."""
     return min(value & -value, limit)

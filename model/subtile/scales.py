@@ -7,7 +7,8 @@ from ldsproof.model.dtypes import DTYPES
 from ldsproof.model.expr import ZERO, Index, variable
 from ldsproof.model.layout import Read, Tensor, Use, Write
 from ldsproof.model.memory import shuffled_scales, stride_variable
-from ldsproof.model.subtile.operand import CHUNK_BYTES, TILE_ROWS, Operand, ceil_div
+from ldsproof.model.rounding import ceil_div
+from ldsproof.model.subtile.operand import CHUNK_BYTES, TILE_ROWS, Operand
 
 BLOCK_BYTES = 256
 BLOCK_ROWS = 32

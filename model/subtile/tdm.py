@@ -13,15 +13,14 @@ from ldsproof.model.dtypes import DTYPES, DType
 from ldsproof.model.expr import Formula, Index, index, variable
 from ldsproof.model.layout import Box, Read, Tensor, Use, Write
 from ldsproof.model.memory import plain_memory, stride_variable
+from ldsproof.model.rounding import ceil_div, round_up
 from ldsproof.model.subtile.operand import (
     CHUNK_BYTES,
     REGION_ALIGNMENT,
     ROW_BYTES,
     TILE_ROWS,
     Operand,
-    ceil_div,
     power_of_two_in,
-    round_up,
 )
 from ldsproof.model.targets import TDM_PAD_INTERVALS
 

@@ -11,15 +11,8 @@ from __future__ import annotations
 from ldsproof.model.expr import Index, total, variable
 from ldsproof.model.layout import Tensor, Write
 from ldsproof.model.memory import plain_memory, stride_variable
-from ldsproof.model.subtile.operand import (
-    CHUNK_BYTES,
-    REGION_ALIGNMENT,
-    TILE_ROWS,
-    Operand,
-    ceil_div,
-    power_of_two_in,
-    round_up,
-)
+from ldsproof.model.rounding import ceil_div, round_up
+from ldsproof.model.subtile.operand import CHUNK_BYTES, REGION_ALIGNMENT, TILE_ROWS, Operand, power_of_two_in
 
 BANK_BITS = 4
 LOAD_CHUNKS = 64

@@ -14,9 +14,9 @@ from ldsproof.audit.tensile import tensile_launch
 from ldsproof.cli import audit as command
 from ldsproof.errors import InputError, Unsupported
 from tests.audit.small_gemm import PATH, TEXT, audited, changed, launch_document, line_of
+from tests.support import needs_llvm
 
 TOOLCHAIN = llvm.find_toolchain()
-needs_llvm = pytest.mark.skipif(TOOLCHAIN is None, reason="needs LLVM 22")
 MACROS = """.set row, 1
 .macro MASK first
     v_and_b32 v[\\first], v7, v[\\first]

@@ -7,8 +7,7 @@ import pytest
 
 from ldsproof import llvm
 from tests.cli.support import SUBTILE, layout, ldsproof, logic, solution, write
-
-needs_llvm = pytest.mark.skipif(llvm.find_toolchain() is None, reason="no LLVM 22 or later is installed")
+from tests.support import needs_llvm
 
 
 def contents(folder):

@@ -8,6 +8,7 @@ import pytest
 from ldsproof import llvm
 from ldsproof.emulator.formats import FORMATS, join_items, split_items
 from tests.emulator.bench import registers
+from tests.support import needs_llvm
 
 EIGHT = ["fp8_fp8", "fp8_bf8", "bf8_fp8", "bf8_bf8"]
 CHOICES = ["fp8", "bf8", "fp6", "bf6", "fp4"]
@@ -149,7 +150,7 @@ def test_product(target, name, pair):
     assert (FORMATS[out].decode(items) == expected).all()
 
 
-@pytest.mark.skipif(llvm.find_toolchain() is None, reason="needs LLVM 22")
+@needs_llvm
 @pytest.mark.parametrize("target", ["gfx942", "gfx950", "gfx1250"])
 def test_llvm_takes_the_same_names_and_register_counts(target):
     assert llvm.assemble("\n".join(build(*case)[0] for case in CASES if case[0] == target), target)
