@@ -73,9 +73,7 @@ def executed(assembly: str, layout: Layout, depth_multiple: int) -> set[WaveAcce
 def modelled(layout: Layout) -> Iterator[tuple[str, WaveAccess]]:
     threads = layout.threads
     for tensor in layout.tensors:
-        for access in (*tensor.writes, *tensor.reads):
-            if access.instruction.path == "global":
-                continue
+        for access in tensor.lds_accesses:
             grid = Grid((*access.counters, threads.wave, threads.lane))
             tables = (
                 grid.table(f).reshape(-1, threads.wave_size)

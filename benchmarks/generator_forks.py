@@ -26,7 +26,7 @@ from ldsproof.errors import InputError, Unsupported
 from ldsproof.inputs import find_files
 from ldsproof.inputs.tensile import SourceKind, resolve
 from ldsproof.inputs.tensile.benchmark import ForkGroup, fork_groups, is_benchmark
-from ldsproof.inputs.tensile.datatypes import operand_type
+from ldsproof.model.schemes.datatypes import operand_type
 from ldsproof.support.documents import load_document
 
 ISA = (9, 4, 2)

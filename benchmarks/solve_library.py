@@ -17,8 +17,9 @@ from pathlib import Path
 from ldsproof.inputs import find_files, read_problems
 from ldsproof.pipeline import ProofSettings, judge
 from ldsproof.prove import Status
-from ldsproof.solve import Answer, solve_problems, write_document
+from ldsproof.solve import Answer, solve_problems
 from ldsproof.solve.library import repadded_logic
+from ldsproof.support.saving import write_document
 
 
 def disagreements(file: Path, answers: list[Answer]) -> int:

@@ -18,9 +18,8 @@ _ADDRESS_LIMIT = 1 << 32
 
 
 def _addresses(formula: str, threads: Threads, active: Array) -> Array:
-    names = {"thread": threads.thread, "wave": threads.wave, "lane": threads.lane}
     try:
-        values = Grid([threads.wave, threads.lane]).table(parse_formula(formula, names))
+        values = Grid([threads.wave, threads.lane]).table(parse_formula(formula, threads.names))
     except InputError as error:
         raise InputError(error.cause, "--address") from None
     values = np.where(active, values, 0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -14,11 +13,12 @@ from ldsproof.asm import llvm
 from ldsproof.emit import Kernel, contract_document, launch_document
 from ldsproof.emit.launch import stride_formulas
 from ldsproof.inputs import Declined, Problem
-from ldsproof.launcher.folder import ASSEMBLY, CODE_OBJECT, CONTRACT, PROOF, checksum, checksums
+from ldsproof.launcher.folder import ASSEMBLY, CODE_OBJECT, CONTRACT, LAUNCH, PROOF, checksum, checksums
 from ldsproof.model.layout import Layout
 from ldsproof.pipeline import ProofSettings, Verdict, refusal
 from ldsproof.status import Status, TrueIfItHolds
 from ldsproof.support.files import protect_inputs, write_folder
+from ldsproof.support.saving import json_text
 from ldsproof.support.validation import in_file
 
 if TYPE_CHECKING:
@@ -91,10 +91,6 @@ def build(problem: Problem, settings: ProofSettings | None = None) -> Build:
     return Build(problem, Verdict.of(problem, proof.report), proof.layout, kernel)
 
 
-def _json(document: dict[str, Any]) -> str:
-    return json.dumps(document, indent=2) + "\n"
-
-
 def write_build(
     built: Build,
     folder: Path | str,
@@ -115,8 +111,8 @@ def write_build(
 
         usual = built.size(request), request.batch, request.alpha, request.beta
         files[HOST_PROGRAM] = host_program(Terms(contract), stride_formulas(built.kernel), *usual)
-    files |= {"launch.json": _json(launch), CONTRACT: _json(contract)}
-    files[PROOF] = _json(built.proof() | {"checksums": checksums(files)})
+    files |= {LAUNCH: json_text(launch), CONTRACT: json_text(contract)}
+    files[PROOF] = json_text(built.proof() | {"checksums": checksums(files)})
     protect_inputs([built.problem.file], [Path(folder, name) for name in (*files, CODE_OBJECT)])
     write_folder(folder, files, stale=(CODE_OBJECT,))
     return list(files)

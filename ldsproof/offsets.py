@@ -17,6 +17,7 @@ from ldsproof.model.expr.evaluate import Array, Grid, Point, domain_size, points
 from ldsproof.model.layout import Access, Layout, Tensor, Write
 from ldsproof.model.placement import address
 from ldsproof.model.product import Threads
+from ldsproof.model.rounding import round_up
 
 MAX_ADDRESSES = 1 << 24
 MAX_MEMBERS = 64
@@ -87,7 +88,7 @@ def dense_stride(layout: Layout, tensor: Tensor) -> int:
     memory, product = tensor.memory, layout.product
     rows, depth = product.extent[product.axis(tensor.name)], product.depth // product.slot(tensor.name).span
     row_granule, k_granule = memory.granules
-    rows, depth = -(-rows // row_granule) * row_granule, -(-depth // k_granule) * k_granule
+    rows, depth = round_up(rows, row_granule), round_up(depth, k_granule)
     strided = next(digit for digit in (*memory.row_digits, *memory.k_digits) if digit.strided)
     line = depth * row_granule if memory.k_major else rows * k_granule
     return line // strided.step

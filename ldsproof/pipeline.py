@@ -30,13 +30,12 @@ from ldsproof.batch.runner import (
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.inputs import Declined, Problem, Spec
 from ldsproof.inputs.files import builds_in, is_built
-from ldsproof.kernels.request import KernelOptions, describes_launches, names_kernel
+from ldsproof.kernels.request import KernelOptions, KernelRequest, describes_launches, names_kernel
 from ldsproof.model.layout import Layout
 from ldsproof.prove import Options, Report, Result, Status, prove_layout
 from ldsproof.prove.layout.obligations import prove_derived
 from ldsproof.prove.verdict import Engine
 from ldsproof.status import TrueIfItHolds
-from ldsproof.support.documents import read_bytes
 from ldsproof.support.files import DOCUMENT_SUFFIXES
 from ldsproof.support.validation import in_file
 
@@ -122,7 +121,7 @@ class ProofSettings:
     def job(self, problem: Problem) -> ProofJob | Declined:
         if isinstance(problem.spec, Declined):
             return problem.spec
-        in_bulk = problem.origin in ("logic", "benchmark") and not self.keep_queries
+        in_bulk = problem.is_one_of_many and not self.keep_queries
         engine = self.engine or ("enumerate" if in_bulk else "both")
         by_default = problem.origin == "configuration" and not problem.upstream
         options = Options(self.max_ways, engine, self.budget, self.keep_queries)
@@ -311,17 +310,13 @@ class KernelReader:
             yield Entry(subject.request.id, 1, details, KernelJob(subject))
 
 
-def judge_kernel(file: str, options: KernelOptions, settings: ProofSettings) -> Verdict:
-    """Prove the one kernel of a file, in this process and without the cache."""
-    entry, *others = KernelReader(settings.subjects(options)).entries(read_bytes(file), file)
-    if others:
-        raise InputError(f"holds {len(others) + 1} kernels; pick one with `symbol`", file=file)
-    assert isinstance(entry.job, KernelJob)
+def judge_kernel(request: KernelRequest, settings: ProofSettings) -> Verdict:
+    """Prove one kernel, in this process and without the cache."""
     try:
-        found = entry.job.run()
+        found = KernelJob(settings.subjects(request.options).subject(request)).run()
     except Unsupported as reason:
         found = Outcome(Status.UNSUPPORTED, str(reason))
-    return Verdict(entry.id, file, entry.line, found.status, found.report, found.reason, **entry.details)
+    return Verdict(request.id, request.file, 1, found.status, found.report, found.reason, "kernel")
 
 
 def find_sources(

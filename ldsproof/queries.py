@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ldsproof.pipeline import Verdict
 from ldsproof.support.files import File, write_file
+from ldsproof.support.saving import write_document
 
 
 def saved_queries(folder: File) -> Iterator[Path]:
@@ -41,7 +41,7 @@ def save_witnesses(verdicts: Iterable[Verdict], folder: File) -> Iterator[Verdic
         for position, result in enumerate(verdict.report.results):
             if result.counterexample and (launch := result.counterexample.values.get("launch")):
                 name = f"{number}-{_stem(verdict)}-{position:02}-{result.kind}.launch.json"
-                write_file(Path(folder, name), json.dumps(launch, indent=2) + "\n")
+                write_document(Path(folder, name), launch)
         yield verdict
 
 

@@ -41,11 +41,10 @@ def loop_formulas(tensor: Tensor, layout: Layout) -> dict[str, Index]:
 
 
 def _access_formulas(access: Access, layout: Layout) -> Iterator[tuple[str, Index]]:
-    role = "write" if isinstance(access, Write) else "read"
     bypasses_lds = access.instruction.path == "global"
-    yield "global_offset" if bypasses_lds else f"{role}_address", address(access, layout.threads)
+    yield "global_offset" if bypasses_lds else f"{access.role}_address", address(access, layout.threads)
     if access.active is not ONE:
-        yield f"{role}_active", access.active
+        yield f"{access.role}_active", access.active
     if isinstance(access, Write) and access.source is not None:
         yield "global_offset", access.source
 
@@ -57,9 +56,7 @@ def swap_mask(layout: Layout) -> Index | None:
         return None
     mask = toggle_mask(buffers.stride) if buffers.mask is None else buffers.mask
     general, values = mask.subs({REGISTER: ADDRESS}), set()
-    for access in (
-        a for t in layout.tensors for a in (*t.writes, *t.reads) if a.instruction.path != "global"
-    ):
+    for access in (access for tensor in layout.tensors for access in tensor.lds_accesses):
         own = mask.subs({REGISTER: access.base + access.offset})
         variables = by_name(own.variables)
         if domain_size(variables) > _MAX_REGISTERS:

@@ -38,6 +38,10 @@ class Access:
     active: Index = ONE  # 0 or 1; if the counters alone make it 0, the instruction is not issued
     second_offset: Index | None = None  # the immediate for buffer 1, if that is how the buffer changes
 
+    @property
+    def role(self) -> str:
+        return "write" if isinstance(self, Write) else "read"
+
     def instances(self) -> Iterator[dict[Index, int]]:
         """The counter values of each instruction that is issued."""
         return (point for point in points(self.counters) if self.active.subs(point) is not ZERO)
@@ -127,11 +131,16 @@ class Tensor:
     # The named pieces that the accesses are made of, for reports.
     formulas: Mapping[str, Index] = field(default_factory=dict, compare=False)
 
+    @property
+    def lds_accesses(self) -> tuple[Access, ...]:
+        """The writes, then the reads that do not bypass LDS."""
+        return (*self.writes, *(read for read in self.reads if read.instruction.path != "global"))
+
     def key(self, access: Access) -> str:
         """Where a layout file has the access."""
-        role, group = ("write", self.writes) if isinstance(access, Write) else ("read", self.reads)
+        group = self.writes if isinstance(access, Write) else self.reads
         number = next(n for n, candidate in enumerate(group) if candidate is access)
-        return f"tensors.{self.name}.{role}" + (f"[{number}]" if len(group) > 1 else "")
+        return f"tensors.{self.name}.{access.role}" + (f"[{number}]" if len(group) > 1 else "")
 
 
 REGISTER = variable("register", 1 << 20)
@@ -146,6 +155,11 @@ class Buffers:
     # With two buffers: what an address register is XORed with, as a formula of its first value,
     # REGISTER. Without a mask, the stride is added, and taken back after the last buffer.
     mask: Index | None = None
+
+    @property
+    def last_start(self) -> int:
+        """Bytes from the first buffer to the last."""
+        return (self.count - 1) * self.stride
 
     def step(self, buffer: Formula) -> Index:
         """What is added to leave `buffer`."""
@@ -198,6 +212,11 @@ class Layout:
     reuses: tuple[tuple[str, str], ...] = ()  # tensors that may have the same bytes, at different times
     output: DType | None = None  # the type of its kernel's C and D
     idle_lanes: int = 0  # of the last wave
+
+    @property
+    def parameter_variables(self) -> tuple[Index, ...]:
+        """What tells the members of a family apart, in the order of the parameters."""
+        return tuple(v for _, formula in self.parameters for v in formula.variables)
 
     def may_overlap(self, first: str, second: str) -> bool:
         return (first, second) in self.reuses or (second, first) in self.reuses

@@ -31,6 +31,11 @@ class Threads:
     def thread(self) -> Index:
         return self.wave * self.wave_size + self.lane
 
+    @property
+    def names(self) -> dict[str, Index]:
+        """As a user's formulas have them."""
+        return {"thread": self.thread, "wave": self.wave, "lane": self.lane}
+
 
 def scaled_operand(tensor: str) -> str | None:
     """A or B, if a tensor's name says that it holds their scales: MXSA, scaleA, A_scales, SFA and so on."""

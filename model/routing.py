@@ -11,6 +11,7 @@ from ldsproof.errors import Unsupported
 from ldsproof.model.expr.evaluate import Array, Grid
 from ldsproof.model.layout import Tensor
 from ldsproof.model.product import Threads
+from ldsproof.model.rounding import ceil_div
 
 _ABSENT = -1
 
@@ -55,7 +56,7 @@ def routes(tensor: Tensor, threads: Threads) -> dict[tuple[int, int], Route]:
     )
 
     # Each byte is found by the item that holds its first bit. The item with its last bit must agree.
-    first_bits = 8 * np.arange(-(-grid.shape[2] * bits // 8))
+    first_bits = 8 * np.arange(ceil_div(grid.shape[2] * bits, 8))
     ends = first_bits // bits, np.minimum((first_bits + 7) // bits, grid.shape[2] - 1)
     first, last = (
         np.stack(

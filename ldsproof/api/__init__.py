@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ldsproof.api.choosing import *  # noqa: F403
     from ldsproof.api.estimating import *  # noqa: F403
     from ldsproof.api.gating import *  # noqa: F403
+    from ldsproof.api.launches import *  # noqa: F403
     from ldsproof.api.layouts import *  # noqa: F403
     from ldsproof.api.lifting import *  # noqa: F403
     from ldsproof.api.loading import *  # noqa: F403

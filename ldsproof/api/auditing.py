@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from ldsproof.api import options
 from ldsproof.asm.program import Program
 from ldsproof.asm.source import KernelName, read_kernels
 from ldsproof.audit import Audit, Launch, audit_program, parse_launch
@@ -21,7 +22,7 @@ from ldsproof.errors import InputError, Unsupported
 from ldsproof.status import Status
 from ldsproof.support.documents import load_document, read_bytes
 from ldsproof.support.files import File
-from ldsproof.support.validation import Section, integer, list_of
+from ldsproof.support.validation import Section, integer
 
 __all__ = ["Audit", "audit", "audit_kernels"]
 
@@ -91,7 +92,8 @@ class _Request:
     data: bytes
     document: Mapping[str, Any]
     launch_file: str
-    options: Section
+    size: tuple[int, int, int] | None
+    given: Section
     max_ways: int | None
 
     def kernels(self, symbol: str | None, target: str | None) -> list[KernelName]:
@@ -99,24 +101,24 @@ class _Request:
 
     def run(self, name: KernelName, progress: Callable[[float], None] | None) -> Audit:
         program = read_kernels(self.file, name.symbol, name.target, data=self.data)[0]
-        launch, options = self._launch(program), self.options
-        whole_grid = options.entries["workgroups"] == "all"
+        launch, given = self._launch(program), self.given
+        whole_grid = given.entries["workgroups"] == "all"
         launch = replace(
             launch,
-            block=options.get("block", read_block, launch.block),
-            lds_bytes=options.get("lds_bytes", integer(0), launch.lds_bytes),
+            block=given.get("block", read_block, launch.block),
+            lds_bytes=given.get("lds_bytes", integer(0), launch.lds_bytes),
             workgroups=None
             if whole_grid
-            else options.get("workgroups", workgroups_of(launch.grid), launch.workgroups),
+            else given.get("workgroups", workgroups_of(launch.grid), launch.workgroups),
         )
         return audit_program(
             program, launch, max_ways=self.max_ways, whole_grid=whole_grid, progress=progress
         )
 
     def _launch(self, program: Program) -> Launch:
-        if size := self.options.get("size", list_of(integer(0), 3), None):
-            return parse_launch(tensile_document(program, (size[0], size[1], size[2])), self.file)
-        block = self.options.get("block", read_block, None) or default_block(program)
+        if self.size:
+            return parse_launch(tensile_document(program, self.size), self.file)
+        block = self.given.get("block", read_block, None) or default_block(program)
         return parse_launch({"block": block, **self.document} if block else self.document, self.launch_file)
 
 
@@ -139,5 +141,13 @@ def _request(
     launch_file = "<mapping>"
     if not (launch is None or isinstance(launch, Mapping)):
         document, launch_file = load_document(Path(launch)), os.fspath(launch)
-    options = Section({"size": size, "block": block, "lds_bytes": lds_bytes, "workgroups": workgroups})
-    return _Request(file, data, as_mapping(document, launch_file), launch_file, options, max_ways)
+    given = Section({"block": block, "lds_bytes": lds_bytes, "workgroups": workgroups})
+    return _Request(
+        file,
+        data,
+        as_mapping(document, launch_file),
+        launch_file,
+        options.size(size),
+        given,
+        options.ways(max_ways),
+    )

@@ -7,25 +7,23 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ldsproof.api.proving import NotProved
 from ldsproof.build import Build, Request, build, write_build
 from ldsproof.choice.search import CONFIGURATION, Candidate, problem_of, search
 from ldsproof.choice.space import Task
 from ldsproof.emulator.formats import native_format
 from ldsproof.model.hardware.chips import COMPUTE_UNITS
-from ldsproof.model.hardware.dtypes import DTYPES, canonical
+from ldsproof.model.hardware.dtypes import DTYPES, RESULT_TYPES, canonical
 from ldsproof.model.hardware.targets import TARGETS
 from ldsproof.model.hardware.timing import TIMINGS
 from ldsproof.pipeline import ProofSettings
 from ldsproof.support.files import File
+from ldsproof.support.saving import yaml_text
 from ldsproof.support.validation import Section, choice, flag, integer, list_of
 
 __all__ = ["Choice", "choose"]
 
 TRIES = 8
-_RESULT_TYPES = ("f32", "f16", "bf16", "f64", "i32")
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ def choose(
     task = Task(
         TARGETS[name],
         (native_format(operands[0], name), native_format(operands[-1], name)),
-        given.get("result_type", choice(_RESULT_TYPES, canonical), None),
+        given.get("result_type", choice(RESULT_TYPES, canonical), None),
         (letters[0] == "T", letters[1] == "T"),
         given.read("scaled", flag),
         (m, n, k),
@@ -95,6 +93,6 @@ def choose(
     built = build(problem_of(chosen.configuration), ProofSettings(max_ways=None))
     if not built:
         raise NotProved(built.verdict, built)
-    text = yaml.safe_dump(chosen.configuration, sort_keys=False, default_flow_style=None)
+    text = yaml_text(chosen.configuration)
     names = write_build(built, Path(folder), Request(task.size, task.batch), host, {CONFIGURATION: text})
     return replace(chosen, build=replace(built, files=tuple(names)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ldsproof.api import lifting
+from ldsproof.api import lifting, options
 from ldsproof.api.loading import Source, load
 from ldsproof.emit import emit_kernel
 from ldsproof.estimate.emitted import estimate_emitted
@@ -15,7 +15,7 @@ from ldsproof.estimate.result import Estimate
 from ldsproof.gate.files import launch_candidates
 from ldsproof.kernels.request import KernelOptions, describes_launches
 from ldsproof.pipeline import build_layout
-from ldsproof.support.validation import Section, in_file, integer, list_of
+from ldsproof.support.validation import Section, in_file, integer
 
 __all__ = ["Estimate", "estimate"]
 
@@ -39,10 +39,7 @@ def estimate(
     `size` is M, N and K, for a configuration, a contract or a guess. `resident` workgroups share the
     compute unit.
     """
-    given = Section({"size": size, "resident": resident})
-    resident = given.get("resident", integer(1), 1)
-    extents = given.get("size", list_of(integer(0, (1 << 32) - 1), 3), None)
-    triple = (extents[0], extents[1], extents[2]) if extents else None
+    resident, triple = Section({"resident": resident}).get("resident", integer(1), 1), options.size(size)
     if not lifting.is_kernel(source):
         problem = load(source, target=target, solution=solution, upstream=upstream)
         KernelOptions.of(launch, symbol, target, block, lds_bytes).check_used(False)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Sequence
 
+from ldsproof.api import options
 from ldsproof.asm.source import read_kernel
 from ldsproof.audit import parse_launch
 from ldsproof.audit.template import LaunchFile, launch_file
-from ldsproof.support.files import File, protect_inputs, write_file
-from ldsproof.support.validation import Section, integer, list_of
+from ldsproof.support.files import File, protect_inputs
+from ldsproof.support.saving import write_document
 
 __all__ = ["launch"]
 
@@ -30,11 +30,10 @@ def launch(
     """
     file = os.fspath(kernel)
     protect_inputs([file], [output])
-    extents = Section({"size": size}).get("size", list_of(integer(0, (1 << 32) - 1), 3), None)
+    extents = options.size(size)
     program = read_kernel(file, symbol, target)
-    draft = launch_file(program, (extents[0], extents[1], extents[2]) if extents else None)
+    draft = launch_file(program, extents)
     parse_launch(draft.document, file)  # metadata that contradict themselves are told now
     if output is not None:
-        is_json = os.fspath(output).lower().endswith(".json")
-        write_file(os.fspath(output), json.dumps(draft.document, indent=2) + "\n" if is_json else draft.text)
+        write_document(output, draft.document, draft.text)
     return draft

@@ -16,6 +16,7 @@ from ldsproof.model.expr import Index
 from ldsproof.status import Status
 from ldsproof.support.documents import read_bytes
 from ldsproof.support.files import File, protect_inputs
+from ldsproof.support.saving import write_document
 
 if TYPE_CHECKING:
     from ldsproof.lifting.kernel import LiftedKernel
@@ -55,11 +56,10 @@ def _requests(file: File, given: KernelOptions) -> list[KernelRequest]:
 
 
 def _lifted(request: KernelRequest) -> LiftedKernel:
-    from ldsproof.asm.source import read_kernels
+
     from ldsproof.lifting.kernel import LiftedKernel
 
-    program = read_kernels(request.file, request.symbol, request.target, data=request.data)[0]
-    return LiftedKernel(request.id, program, request.options)
+    return LiftedKernel(request.id, request.program(), request.options)
 
 
 def one_request(file: File, given: KernelOptions) -> KernelRequest:
@@ -110,12 +110,11 @@ def lift(
     if not layout and output is None:
         return lifted
     from ldsproof.lifting.layout import lift_layout
-    from ldsproof.solve import write_document
 
     try:
         document, notes = lift_layout(found)
     except Unsupported as reason:
         raise Unsupported(f"{found.name}: {reason}") from None
     if output is not None:
-        write_document(Path(output), document)
+        write_document(output, document)
     return replace(lifted, layout=document, notes=tuple(notes))

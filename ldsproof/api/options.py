@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, get_args
 
@@ -13,7 +13,7 @@ from ldsproof.errors import InputError
 from ldsproof.pipeline import ProofSettings
 from ldsproof.prove.verdict import Engine
 from ldsproof.support.files import File
-from ldsproof.support.validation import suggestion, wrong
+from ldsproof.support.validation import Section, integer, list_of, suggestion, wrong
 
 Arguments = ParamSpec("Arguments")
 T = TypeVar("T")
@@ -42,6 +42,12 @@ def positive(value: int, key: str) -> int:
     if not hasattr(value, "__index__") or value < 1:
         raise wrong("a whole number from 1 up", value, key)
     return int(value)
+
+
+def size(value: Sequence[int] | None) -> tuple[int, int, int] | None:
+    """M, N and K."""
+    found = Section({"size": value}).get("size", list_of(integer(0, (1 << 32) - 1), 3), None)
+    return (found[0], found[1], found[2]) if found else None
 
 
 def ways(max_ways: int | None) -> int | None:

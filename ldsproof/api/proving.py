@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ldsproof import inputs
-from ldsproof.api import options
+from ldsproof.api import lifting, options
 from ldsproof.api.loading import Source, load
 from ldsproof.batch.runner import OnError, OnProgress
 from ldsproof.errors import InputError
-from ldsproof.kernels.request import KernelOptions, names_kernel
+from ldsproof.kernels.request import KernelOptions
 from ldsproof.pipeline import (
     Verdict,
     build_layout,
@@ -85,8 +84,8 @@ def prove(
     """
     settings = replace(options.settings(max_ways, kernel, engine, budget), against=_spec(against, target))
     kernels = KernelOptions.of(launch, symbol, target, block, lds_bytes)
-    if isinstance(source, str | os.PathLike) and names_kernel(Path(source)):
-        return judge_kernel(os.fspath(source), kernels, settings)
+    if lifting.is_kernel(source):
+        return judge_kernel(lifting.one_request(source, kernels), settings)
     kernels.check_used(False)
     check_against(settings, False)
     return judge(load(source, target=target), settings)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from ldsproof import inputs
 from ldsproof.api import lifting, options
@@ -11,9 +10,10 @@ from ldsproof.api.loading import Source, load
 from ldsproof.batch.runner import OnProgress
 from ldsproof.errors import InputError
 from ldsproof.kernels.request import KernelOptions
-from ldsproof.solve import Answer, solve_problem, solve_problems, write_document
+from ldsproof.solve import Answer, solve_problem, solve_problems
 from ldsproof.solve.library import repadded_logic
 from ldsproof.support.files import File, protect_inputs
+from ldsproof.support.saving import write_document
 
 __all__ = ["Answer", "solve", "solve_files"]
 
@@ -23,7 +23,7 @@ def _write(answers: list[Answer], output: File | None) -> None:
         is_library = len(answers) > 1
         document = repadded_logic(answers[0].before.file, answers) if is_library else answers[0].document
         if document is not None:
-            write_document(Path(output), document)
+            write_document(output, document)
 
 
 def solve(

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ldsproof.asm.controls import branch_address
 from ldsproof.asm.effects import Decoded, decode
+from ldsproof.asm.expressions import signed
 from ldsproof.asm.operands import SCC, Instruction
 from ldsproof.asm.program import Program
 
@@ -136,7 +137,7 @@ class Code:
 def _folded(ins: Decoded, known: dict[int, int]) -> int | None:
     """The signed low word of the result, for the few instructions with which addresses are formed."""
     values = [known.get(o.index) if o.count else int(o.value) for o in ins.sources]
-    numbers = [(value + _WORD // 2) % _WORD - _WORD // 2 for value in values if value is not None]
+    numbers = [signed(value, 32) for value in values if value is not None]
     if ins.unit != "salu" or len(numbers) < len(values) or SCC in ins.reads:
         return None
     match ins.name.split("_")[1:3], numbers:

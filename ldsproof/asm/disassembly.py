@@ -11,7 +11,7 @@ from ldsproof.asm.code_object import CodeObject, Function
 from ldsproof.asm.descriptor import decode_descriptor
 from ldsproof.asm.expressions import signed
 from ldsproof.asm.program import LEAVES, MAX_STATEMENTS, Program, Statement
-from ldsproof.asm.words import Decoded, disassemble
+from ldsproof.asm.words import Row, disassemble
 from ldsproof.errors import InputError, Unsupported
 
 _GET_PC = re.compile(r"s_get_?pc_[bi]64 s\[(\d+):")
@@ -75,7 +75,7 @@ def _add_function(program: Program, linked: CodeObject, function: Function) -> l
     return [function.start + target for offset, target in reached.items() if offset < end] + following
 
 
-def _destinations(rows: Sequence[Decoded]) -> Iterator[tuple[int, int]]:
+def _destinations(rows: Sequence[Row]) -> Iterator[tuple[int, int]]:
     """For each branch, and each constant added to the program counter, the offset that it stands for."""
     for index, (offset, size, text) in enumerate(rows):
         if text is None or not text.startswith("s_"):
@@ -90,7 +90,7 @@ def _destinations(rows: Sequence[Decoded]) -> Iterator[tuple[int, int]]:
                 yield offset, offset + size + signed(int(add[2], 0), 32)
 
 
-def _extent(rows: Sequence[Decoded], code: bytes, reached: list[int]) -> int:
+def _extent(rows: Sequence[Row], code: bytes, reached: list[int]) -> int:
     """How many rows are code: padding after the last jump or end is not."""
     furthest = max(reached, default=0)
     for index in reversed(range(len(rows))):

@@ -188,6 +188,11 @@ def find_disassembler() -> str | None:
     return next((tool for tool in tools if tool and _is_recent([tool])), None)
 
 
+def identity() -> str:
+    """Tells the tools that are found now from others, for a cache."""
+    return repr((find_toolchain(), find_disassembler()))
+
+
 def disassemble(elf: bytes, target: str) -> str:
     """The listing of llvm-objdump."""
     tool = find_disassembler()

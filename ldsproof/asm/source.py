@@ -13,7 +13,7 @@ from ldsproof.asm.program import READ_AS, WAVE_SIZES, Module, Program, not_model
 from ldsproof.asm.text import declared_names, find_target, kernel_of, names_target, read_module
 from ldsproof.errors import InputError
 from ldsproof.support.documents import read_bytes
-from ldsproof.support.text import decode_text
+from ldsproof.support.text import decode_text, listed
 
 if TYPE_CHECKING:
     from ldsproof.asm.code_object import CodeObject
@@ -110,21 +110,17 @@ def read_kernel(file: str, symbol: str | None = None, target: str | None = None)
     symbols = list(dict.fromkeys(name.symbol for name in names))
     targets = [name.target for name in names if symbol in (None, name.symbol) and name.is_modelled]
     if symbol is None and len(symbols) > 1:
-        raise InputError(f"has several kernels; pick one of {_listed(symbols)}", "--symbol", file)
+        raise InputError(f"has several kernels; pick one of {listed(symbols)}", "--symbol", file)
     if len(targets) > 1:
-        raise InputError(f"has code for several targets; pick one of {_listed(targets)}", "--target", file)
+        raise InputError(f"has code for several targets; pick one of {listed(targets)}", "--target", file)
     return read_kernels(file, symbol, target, data=data)[0]
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
 
 def _chosen(names: list[str], symbol: str | None) -> list[str]:
     if symbol is None:
         return names
     if symbol not in names:
-        raise InputError(f"has no kernel {symbol}; it has {_listed(names)}")
+        raise InputError(f"has no kernel {symbol}; it has {listed(names)}")
     return [symbol]
 
 

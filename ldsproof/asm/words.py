@@ -17,7 +17,7 @@ _SCALE_PREFIXES, _WMMA_F8F6F4, _WMMA_F4 = (0xCC35, 0xCC3A), 0xCC33, 0xCC88
 _SRC2 = 0x1FF << 18
 
 
-class Decoded(NamedTuple):
+class Row(NamedTuple):
     """`text` is None for a word that is no instruction."""
 
     offset: int
@@ -25,7 +25,7 @@ class Decoded(NamedTuple):
     text: str | None
 
 
-def disassemble(code: bytes, target: str) -> list[Decoded]:
+def disassemble(code: bytes, target: str) -> list[Row]:
     """The instructions of `code`. It ends at the first word that is none, since what follows is a guess."""
     words = list(struct.unpack_from(f"<{len(code) // 4}I", code))
     patches = dict(_patches(words)) if target == "gfx1250" else {}
@@ -71,11 +71,9 @@ def _wrapped(words: list[int], target: str) -> bytes:
     return header + sections + names + struct.pack(f"<{len(words)}I", *words)
 
 
-def _rows(listing: str) -> Iterator[Decoded]:
+def _rows(listing: str) -> Iterator[Row]:
     for text, offset, encoding, remark in _ROW.findall(listing):
         if text.startswith(".") or "invalid" in text.lower() or "error" in remark.lower():
-            yield Decoded(int(offset, 16), 4, None)
+            yield Row(int(offset, 16), 4, None)
             return
-        yield Decoded(
-            int(offset, 16), len(encoding) // 9 * 4, _COMMENT.sub("", text) if "/*" in text else text
-        )
+        yield Row(int(offset, 16), len(encoding) // 9 * 4, _COMMENT.sub("", text) if "/*" in text else text)

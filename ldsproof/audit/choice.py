@@ -8,14 +8,13 @@ from typing import Any
 from ldsproof.asm.source import KernelName, kernel_names, lacks_target, read_kernels
 from ldsproof.audit.fit import processor
 from ldsproof.errors import InputError
-
-_NAMES_SHOWN = 8
+from ldsproof.support import text
 
 
 def listed(names: Sequence[KernelName]) -> str:
     several_targets = len({name.target for name in names}) > 1
     shown = [f"{name.symbol} for {name.target}" if several_targets else name.symbol for name in names]
-    return ", ".join(shown[:_NAMES_SHOWN]) + (" and more" if len(names) > _NAMES_SHOWN else "")
+    return text.listed(shown)
 
 
 def chosen_kernels(

@@ -10,7 +10,7 @@ from ldsproof import emulator
 from ldsproof.asm.program import Place, Program
 from ldsproof.audit.tensor import Triple
 
-_KINDS = (
+KINDS = (
     "ordering",
     "bounds",
     "coverage",
@@ -50,6 +50,16 @@ class Finding:
     def place(self) -> Place:
         return Place(self.line, self.symbol, self.offset, self.source_file, self.source_line)
 
+    def told(self, with_workgroup: bool = False) -> str:
+        """The message, after whoever showed the fault."""
+        place = {
+            "workgroup": self.workgroup if with_workgroup else None,
+            "wave": self.wave,
+            "lane": self.lane,
+        }
+        who = ", ".join(f"{name} {value}" for name, value in place.items() if value is not None)
+        return f"{who}: {self.message}" if who else self.message
+
 
 def arrange(program: Program, found: Iterable[emulator.Finding]) -> tuple[Finding, ...]:
     """Causes come before their effects, and repeats follow their first.
@@ -65,7 +75,7 @@ def arrange(program: Program, found: Iterable[emulator.Finding]) -> tuple[Findin
         return has_wrong_data and finding.may_be_address
 
     def rank(finding: emulator.Finding) -> float:
-        return _KINDS.index("result") - 0.5 if is_demoted(finding) else _KINDS.index(finding.kind)
+        return KINDS.index("result") - 0.5 if is_demoted(finding) else KINDS.index(finding.kind)
 
     names = {statement.line: statement.text.split()[0] for statement in program.statements} if found else {}
     groups: dict[tuple[str, str | None, str], int] = {}

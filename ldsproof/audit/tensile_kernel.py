@@ -12,10 +12,10 @@ from ldsproof.asm.source import declared_arguments
 from ldsproof.audit.tensor import Triple
 from ldsproof.emulator.formats import FORMATS
 from ldsproof.errors import InputError, Unsupported
+from ldsproof.model.hardware.dtypes import canonical
 
 _REQUIRED = {"SizesFree0", "SizesFree1", "SizesSum0", "A", "B", "D", "alpha"}
 _MULTIPLES = ("AssertFree0ElementMultiple", "AssertFree1ElementMultiple", "AssertSummationElementMultiple")
-_VALUE_TYPES = {"f8": "fp8", "b8": "bf8", "pkf16": "f16"}
 _LETTERS = {"F8": "fp8", "B8": "bf8", "H": "f16", "B": "bf16", "S": "f32"}
 _LETTER = f"({'|'.join(_LETTERS)})N?"
 _COUNT = r"([1-9]\d{0,5})"
@@ -123,7 +123,7 @@ class TensileKernel:
 
     def dtype(self, argument: str) -> str:
         name = str(self.declared[argument].get(".value_type")).lower().partition("_")[0]
-        if (dtype := self.named_types.get(argument) or _VALUE_TYPES.get(name, name)) not in FORMATS:
+        if (dtype := self.named_types.get(argument) or canonical(name)) not in FORMATS:
             raise self.unsupported(f"does not know the type {name} of {argument}")
         return dtype
 

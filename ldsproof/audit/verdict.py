@@ -9,13 +9,13 @@ from ldsproof.audit.banks import BankUse
 from ldsproof.audit.findings import Finding
 from ldsproof.audit.tensor import Triple
 from ldsproof.emulator.dispatch import Route
-from ldsproof.status import Status
+from ldsproof.status import Status, TrueIfItHolds
 
 SCOPE = "This examined one launch on an emulator; it is not a proof."
 
 
 @dataclass(frozen=True)
-class Audit:
+class Audit(TrueIfItHolds):
     """True only if it passed. `findings` fail it; `notes` are what was allowed, such as bank conflicts.
 
     `workgroups` counts those that ran. `not_judged` gives the reason for each thing left out, and
@@ -41,9 +41,6 @@ class Audit:
     @property
     def status(self) -> Status:
         return Status.FAILED if self.findings else self.undecided or Status.PASSED
-
-    def __bool__(self) -> bool:
-        return self.status is Status.PASSED
 
     def to_json(self) -> dict[str, Any]:
         fields = {

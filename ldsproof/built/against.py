@@ -45,9 +45,7 @@ def table_of(study: Study, access: Access, waves: int) -> Array:
 def _wanted(layout: Layout, is_tail: bool = False) -> Iterator[tuple[Sort, Wanted]]:
     threads, buffers = layout.threads, layout.buffers
     for tensor in layout.tensors:
-        for mode, access in (*(("write", w) for w in tensor.writes), *(("read", r) for r in tensor.reads)):
-            if access.instruction.path == "global":
-                continue
+        for access in tensor.lds_accesses:
             issued = Issued(access, threads, family_members(layout)[0])
             places = issued.table(at_stride(address(access, threads), layout, tensor))
             tables = zip(places, issued.table(access.active), strict=True)
@@ -56,7 +54,7 @@ def _wanted(layout: Layout, is_tail: bool = False) -> Iterator[tuple[Sort, Wante
                     name = f"{tensor.name}'s {access.instruction.name} number {number}"
                     name += f" in buffer {buffer}" * (buffers.count > 1) + " of the tail loop" * is_tail
                     moved = np.where(active, table + buffer * buffers.stride, IDLE).reshape(threads.waves, -1)
-                    yield (mode, footprint_bytes(access)), Wanted(name, moved, not is_tail)
+                    yield (access.role, footprint_bytes(access)), Wanted(name, moved, not is_tail)
     if layout.tail:
         yield from _wanted(layout.tail, True)
 

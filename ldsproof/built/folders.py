@@ -41,7 +41,7 @@ class Paired:
 
 
 @dataclass(frozen=True)
-class Build:
+class TensileBuild:
     """The output of TensileCreateLibrary, or the `source` of one step of a tuning run."""
 
     folder: Path
@@ -157,7 +157,7 @@ def paired_kernels(
     from ldsproof.asm.source import kernel_names
 
     found, known = {}, dict[Path | None, Solutions]()
-    for build in map(Build, builds):
+    for build in map(TensileBuild, builds):
         if (own := build.solutions) not in known:
             known[own] = Solutions([own] if own else documents, options)
         for path in build.kernels():

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ldsproof.asm import llvm
 from ldsproof.asm.magic import is_binary
 from ldsproof.built.folders import Paired, Solution
 from ldsproof.inputs import Spec
@@ -44,6 +45,7 @@ class Subject:
     options: Options
     solution: Solution | None = None
     layout: Spec | None = None
+    toolchain: str = ""  # LLVM reads the file, so the cache must tell one from another, and from none
 
     def report(self) -> Report:
         from ldsproof.kernels.proof import prove_request
@@ -66,12 +68,14 @@ class Subjects:
     layout: Spec | None = None
     solutions: tuple[tuple[str, Solution], ...] | None = None
 
+    toolchain: str = field(default_factory=llvm.identity)
+
     def built(self, paired: Iterable[Paired]) -> Subjects:
         return replace(self, solutions=tuple((each.symbol, each.solution) for each in paired))
 
+    def subject(self, request: KernelRequest) -> Subject:
+        solution = None if self.solutions is None else dict(self.solutions).get(request.symbol, Solution())
+        return Subject(request, self.options, solution, self.layout, self.toolchain)
+
     def of(self, data: bytes, file: str) -> Iterator[Subject]:
-        for request in self.kernels.requests(data, file):
-            solution = (
-                None if self.solutions is None else dict(self.solutions).get(request.symbol, Solution())
-            )
-            yield Subject(request, self.options, solution, self.layout)
+        return map(self.subject, self.kernels.requests(data, file))

@@ -5,11 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import prod
 from typing import Any
 
 from ldsproof.asm.cfg import Code
-from ldsproof.asm.source import read_kernels
 from ldsproof.audit.check import audit_program
 from ldsproof.audit.findings import Finding
 from ldsproof.audit.launch_file import parse_launch
@@ -19,7 +17,7 @@ from ldsproof.built.launches import TensileLaunches, size_of
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.inputs import Declined, Spec
 from ldsproof.kernels.family import Family
-from ldsproof.kernels.proof import _Proof
+from ldsproof.kernels.proof import prove_family
 from ldsproof.kernels.request import KernelRequest
 from ldsproof.kernels.scope import family_of
 from ldsproof.prove.kernel.study import Study
@@ -56,9 +54,9 @@ def examine(
     request: KernelRequest, options: Options, solution: Solution | None, layout: Spec | None
 ) -> Examined:
     """A kernel of a build has a `solution`, if only an empty one. `layout` takes the place of its own."""
-    program = read_kernels(request.file, request.symbol, request.target, data=request.data)[0]
+    program = request.program()
     code, given, tensile = Code(program), request.options, None
-    which = f"the launches of {given.launch_file}" if given.launch else "every launch"
+    which = given.scope
     if (
         solution
         and not given.launch
@@ -67,20 +65,15 @@ def examine(
         tensile, (contract, which) = found, found.contract()
         given = replace(given, launch=json.dumps(contract).encode(), launch_file=request.file)
     family, notes = family_of(program, given, options.budget)
-    try:
-        proof = _Proof(code, _InLds(family) if tensile else family, options)
-        results, findings = proof.results(), list[Finding]()
-    except RecursionError:
-        raise Unsupported(f"{program.file}: its conditions nest too deeply") from None
+    report, study = prove_family(code, _InLds(family) if tensile else family, options, which)
+    results, findings = list(report.results), list[Finding]()
     if (spec := solution.spec if layout is None and solution else layout) is not None:
-        results.insert(0, _against(proof.study, spec))
+        results.insert(0, _against(study, spec))
     elif solution:
         notes += ("no solution was found for this kernel, so its addresses are not compared with one",)
     if tensile:
         results += _audited(code, tensile, findings)
-    launches = family.launches
-    scope = f"{which} with {prod(launches.block)} threads and {launches.lds_bytes:,} bytes of LDS"
-    return Examined(Report(tuple(results), True, notes=notes, launches=scope), proof.study, tuple(findings))
+    return Examined(replace(report, results=tuple(results), notes=notes), study, tuple(findings))
 
 
 def _against(study: Study, spec: Spec | Declined) -> Result:

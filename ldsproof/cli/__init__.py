@@ -86,9 +86,7 @@ def _dispatch(argv: list[str]) -> int:
 def _decline(error: Exception, as_json: bool) -> int:
     from ldsproof.cli.output import print_error, print_json
 
-    if isinstance(
-        error, OSError
-    ):  # files that are named have their own errors, so this is mostly a full disk
+    if isinstance(error, OSError):  # mostly a full disk: files that are named have errors of their own
         where = error.filename or "the output or a temporary file"
         error = InputError(f"cannot be used: {error.strerror or error}", file=str(where))
     if isinstance(error, InputError):

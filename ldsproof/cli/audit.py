@@ -58,18 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     with progress_bar() as progress:
-        results = audit_kernels(
-            args.kernel,
-            args.launch,
-            size=args.size,
-            symbol=args.symbol,
-            target=args.target,
-            block=args.block,
-            lds_bytes=args.lds_bytes,
-            workgroups=args.workgroups,
-            max_ways=args.max_ways,
-            progress=progress,
-        )
+        results = audit_kernels(**arguments.keywords(args, audit_kernels), progress=progress)
     statuses = [result.status for result in results]
     status = "failed" if "failed" in statuses else str(overall(statuses))
     if len(results) > 1 and args.json:
@@ -134,7 +123,7 @@ def _listed(findings: Sequence[Finding], file: str, prefix: str, show_workgroup:
             yield "These may follow from the above:"
         groups = [list(group) for _, group in groupby(same, lambda finding: finding.group)]
         for first, *repeats in groups[:_GROUPS_SHOWN]:
-            yield f"{_where(first, file)}: {prefix}{kind}: {_who(first, show_workgroup)}{first.message}"
+            yield f"{_where(first, file)}: {prefix}{kind}: {first.told(show_workgroup)}"
             if repeats:
                 yield f"    likewise {_repeats(repeats)}"
         if hidden := sum(map(len, groups[_GROUPS_SHOWN:])):
@@ -146,16 +135,6 @@ def _where(finding: Finding, file: str) -> str:
         return f"{file}: {finding.place}"
     source = f": {finding.source_file}:{finding.source_line}" if finding.source_line else ""
     return file if finding.line is None else f"{file}:{finding.line}{source}"
-
-
-def _who(finding: Finding, show_workgroup: bool) -> str:
-    place = {
-        "workgroup": finding.workgroup if show_workgroup else None,
-        "wave": finding.wave,
-        "lane": finding.lane,
-    }
-    who = ", ".join(f"{name} {value}" for name, value in place.items() if value is not None)
-    return f"{who}: " if who else ""
 
 
 def _repeats(repeats: Sequence[Finding]) -> str:

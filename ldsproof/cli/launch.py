@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from ldsproof.api.launches import launch
-from ldsproof.cli import arguments
+from ldsproof.cli import HOLDS, arguments
 from ldsproof.cli.output import print_json, print_lines
 
 
@@ -33,4 +33,4 @@ def execute(args: argparse.Namespace) -> int:
             "it is complete" if draft.is_complete else "check its sizes, strides and grid, which are guesses"
         )
         print_lines([f"wrote {args.output}; {advice}"])
-    return 0
+    return HOLDS

@@ -10,7 +10,8 @@ from ldsproof import api
 from ldsproof.api.lifting import is_kernel
 from ldsproof.cli import arguments
 from ldsproof.cli.output import exit_code, print_json, print_lines, progress_bar, table
-from ldsproof.prove import Report, Status
+from ldsproof.cli.verdicts import ways_of
+from ldsproof.prove import Status
 from ldsproof.solve import Answer
 from ldsproof.status import overall
 from ldsproof.support.text import counted
@@ -52,10 +53,6 @@ def _summary(answers: Sequence[Answer]) -> dict[str, int]:
     }
 
 
-def _ways(report: Report) -> str:
-    return ", ".join(f"{tensor} {ways}-way" for tensor, ways in report.ways.items())
-
-
 def _describe(answer: Answer) -> Iterator[str]:
     before, after, name = answer.before, answer.after, answer.before.id
     if after.reason:
@@ -64,15 +61,15 @@ def _describe(answer: Answer) -> Iterator[str]:
     yield from (f"note: {note}" for note in before.input_notes if is_kernel(before.file))
     if answer.changes:
         yield from (f"{tensor}: {change}" for tensor, change in answer.changes.items())
-        states = zip(("before", "after"), (before.report, after.report), answer.lds_bytes, strict=True)
+        states = zip(("before", "after"), (before, after), answer.lds_bytes, strict=True)
         rows = [
             (
                 when,
-                "wrong" if r.wrong else _ways(r),
-                counted(r.conflict_cycles, "conflict cycle"),
+                "wrong" if state.report.wrong else ways_of(state),
+                counted(state.report.conflict_cycles, "conflict cycle"),
                 f"{size:,} bytes",
             )
-            for when, r, size in states
+            for when, state, size in states
         ]
         yield from ("", *table(rows, "  "), "")
     if after.report.wrong:

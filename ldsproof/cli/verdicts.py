@@ -30,7 +30,7 @@ _HEADINGS = {
 }
 
 
-def _ways(verdict: Verdict) -> str:
+def ways_of(verdict: Verdict) -> str:
     return ", ".join(f"{tensor} {ways}-way" for tensor, ways in verdict.report.ways.items())
 
 
@@ -86,7 +86,7 @@ def headline(verdict: Verdict) -> str:
         f"{len(report.results) - len(report.failures)} of {counted(len(report.results), 'obligation')} hold",
         f"covers {report.launches or _COVERED[report.covers_kernel]}",
         "TensileLite's own formulas" if verdict.upstream else None,
-        _ways(verdict),
+        ways_of(verdict),
     ]
     return f"{verdict.status}: {verdict.id}: {'; '.join(part for part in parts if part)}"
 
@@ -165,9 +165,9 @@ class Summary:
         self._engines.update(result.decided_by for result in verdict.report.results)
         self._notes.update(verdict.input_notes)
         if kind == "slow":
-            detail = f"{_ways(verdict)}; {counted(cycles, 'conflict cycle') if cycles else 'misaligned'}"
+            detail = f"{ways_of(verdict)}; {counted(cycles, 'conflict cycle') if cycles else 'misaligned'}"
         else:
-            detail = next(iter(verdict.failures), _ways(verdict))
+            detail = next(iter(verdict.failures), ways_of(verdict))
         rows = self._rows[kind]
         rows.append((-cycles if kind == "slow" else 0, (str(verdict.status), verdict.id, detail)))
         if self.limit and len(rows) > 4 * self.limit:

@@ -66,7 +66,7 @@ def layout_tables(layout: Layout) -> Tables:
 def bytes_used(layout: Layout) -> int:
     """One past the highest LDS byte that is touched."""
     ends = (int(table[:, 0].max(initial=0)) + footprint_bytes(access) for access, table in _tables(layout))
-    return max(ends) + (layout.buffers.count - 1) * layout.buffers.stride
+    return max(ends) + layout.buffers.last_start
 
 
 def fingerprint(tables: Tables) -> str:

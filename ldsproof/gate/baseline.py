@@ -10,7 +10,8 @@ from pathlib import Path
 from ldsproof.gate.compare import Change, Compared, compare_file, earlier_paths
 from ldsproof.gate.files import Input
 from ldsproof.gate.lock import GateOptions, Lock
-from ldsproof.gate.survey import Survey, Surveyor, inputs_at
+from ldsproof.gate.revision import inputs_at
+from ldsproof.gate.survey import Survey, Surveyor
 
 
 @dataclass(frozen=True)

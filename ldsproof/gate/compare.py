@@ -15,7 +15,7 @@ from ldsproof.gate.lock import ONLY_LAYOUT, Lock, LockEntry
 from ldsproof.gate.record import REGISTER_COUNTS, Record
 from ldsproof.gate.upgrade import as_if_not_upgraded, comparable, unlocked_keys
 from ldsproof.status import Status
-from ldsproof.support.text import counted
+from ldsproof.support.text import counted, listed
 
 _KEYS_NAMED = 5
 _BAD = (Status.REFUTED, Status.UNSUPPORTED)
@@ -307,8 +307,8 @@ def compare_file(
     """Every layout that the file has or had. `locks` are the old one and the new one."""
     partners, of_file = _partners(old, new), []
     if unlocked := unlocked_keys(new.values(), locks[0].writer):
-        listed = ", ".join(unlocked if len(unlocked) <= _KEYS_NAMED else [*unlocked[:_KEYS_NAMED], "..."])
-        of_file = [Change("key", f"the lock does not record this file's ignored keys: {listed}")]
+        names = listed(unlocked, _KEYS_NAMED)
+        of_file = [Change("key", f"the lock does not record this file's ignored keys: {names}")]
     for name, record in new.items():
         if name in partners:
             changes, notes = _changes_and_notes(old[partners[name]], record, locks)

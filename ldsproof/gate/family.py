@@ -44,7 +44,7 @@ class Family:
 
     @classmethod
     def of(cls, layout: Layout) -> Family:
-        parameters = by_name({v for _, formula in layout.parameters for v in formula.variables})
+        parameters = by_name(layout.parameter_variables)
         if not parameters:
             return cls()
         try:
@@ -154,12 +154,12 @@ class _Members:
         order, buffers = sorted(axes, key=role) + idle, self._layout.buffers
         ordered = (array.transpose(order) for array in arrays)
         parts = [(a.shape[: len(axes)], hashlib.sha256(a.astype("<u8").tobytes()).digest()) for a in ordered]
-        return Family(_digest(names, parts), max(ends) + (buffers.count - 1) * buffers.stride)
+        return Family(_digest(names, parts), max(ends) + buffers.last_start)
 
 
 def _spelling(layout: Layout, parameters: Sequence[Index]) -> str:
     """Of the formulas as they are written, but for their names and the order of terms."""
-    declared = [v for _, formula in layout.parameters for v in formula.variables]
+    declared = layout.parameter_variables
 
     @cache
     def spelt(node: Index, variables: tuple[Index, ...]) -> str:
@@ -174,4 +174,4 @@ def _spelling(layout: Layout, parameters: Sequence[Index]) -> str:
         return [label_of(access), *(spelt(formula, variables) for formula in formulas)]
 
     tensors = sorted((tensor.name, sorted(map(of_access, _accesses(tensor)))) for tensor in layout.tensors)
-    return _digest(spelt(layout.given, tuple(declared)), tensors)
+    return _digest(spelt(layout.given, declared), tensors)

@@ -14,10 +14,9 @@ from ldsproof.gate.lock import GateOptions, is_lock
 from ldsproof.inputs import ReadOptions, find_files
 from ldsproof.inputs.files import builds_in, is_built
 from ldsproof.kernels.request import names_kernel
+from ldsproof.launcher.folder import CONTRACT, LAUNCH, PROOF
 from ldsproof.support.documents import load_document
 from ldsproof.support.files import DOCUMENT_SUFFIXES
-
-_BESIDE_A_KERNEL = ("launch.json", "contract.json", "proof.json")  # as `emit` writes them
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def paths_of(files: Mapping[str, Input]) -> list[Path]:
 
 
 def launch_candidates(kernel: Path) -> list[Path]:
-    shared = map(kernel.with_name, ("launch.json", "contract.json"))
+    shared = map(kernel.with_name, (LAUNCH, CONTRACT))
     return [*map(kernel.with_suffix, reversed(DOCUMENT_SUFFIXES)), *shared]
 
 
@@ -61,7 +60,7 @@ def _launch_of(kernel: Path) -> Path | None:
 
 def _kernel(name: str, path: Path) -> Input:
     launch = _launch_of(path)
-    is_contract = launch and (launch.name == "contract.json" or "parameters" in (_document(launch) or ()))
+    is_contract = launch and (launch.name == CONTRACT or "parameters" in (_document(launch) or ()))
     return Input(name, path, launch, is_proved=bool(is_contract) or not launch or path.suffix != ".s")
 
 
@@ -121,7 +120,7 @@ def find_inputs(
         if file.launch:
             companions |= {
                 file.launch.resolve(),
-                *(file.path.with_name(n).resolve() for n in _BESIDE_A_KERNEL),
+                *(file.path.with_name(n).resolve() for n in (LAUNCH, CONTRACT, PROOF)),
             }
     files = [file for file in files if file.path.resolve() not in companions]
     keyed = {_key(file, root): file for file in (_with_builds(files, builds, options) if builds else files)}

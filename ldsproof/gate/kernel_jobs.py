@@ -14,9 +14,8 @@ from ldsproof.gate.record import Record
 
 
 @dataclass(frozen=True)
-class KernelJob:
+class KernelRecordJob:
     subject: Subject
-    toolchain: str  # which expands the macros, so the cache must tell one from another
 
     def run(self) -> Record:
         from ldsproof.gate.kernel_record import record_of
@@ -30,11 +29,10 @@ class KernelJob:
 
 
 @dataclass(frozen=True)
-class KernelReader:
+class KernelRecordReader:
     subjects: Subjects
     path: str  # where the file lies, and so those that it includes
     target: str | None  # for a kernel that names none
-    toolchain: str
 
     def entries(self, data: bytes, file: str) -> Iterator[Entry]:
         kernels = replace(
@@ -42,4 +40,4 @@ class KernelReader:
         )
         for subject in replace(self.subjects, kernels=kernels).of(data, self.path):
             name = file + subject.request.id.removeprefix(self.path)
-            yield Entry(name, 1, {"origin": "kernel"}, KernelJob(subject, self.toolchain))
+            yield Entry(name, 1, {"origin": "kernel"}, KernelRecordJob(subject))

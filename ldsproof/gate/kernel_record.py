@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -17,7 +17,7 @@ from ldsproof.built.against import table_of
 from ldsproof.built.jobs import Subject
 from ldsproof.built.proof import BY_AUDITS, Examined
 from ldsproof.gate.addresses import IDLE, Tables, fingerprint, gather, pack_tables
-from ldsproof.gate.record import Record
+from ldsproof.gate.record import Record, declared_registers, tally
 from ldsproof.model.expr.evaluate import Array
 from ldsproof.pipeline import failure_texts, finds_slowness
 from ldsproof.prove import Report, Result
@@ -110,13 +110,13 @@ def record_of(subject: Subject) -> Record:
     mark, contract = fingerprint(tables), request.options.document
     return Record(
         status=Status.PASSED if status.holds and Status.PASSED in verdicts.values() else status,
-        findings=dict(sorted(Counter(_findings(examined)).items())),
+        findings=tally(_findings(examined)),
         target=program.target,
         lds_bytes=study.group.launches.lds_bytes,
         ways=dict(sorted(report.ways.items())),
         conflict_cycles=report.conflict_cycles,
         misaligned=("an access",) * any(finds_slowness(r) for r in by_kind["alignment"]),
-        counts={"vgprs": program.setting("next_free_vgpr"), "sgprs": program.setting("next_free_sgpr")},
+        counts=declared_registers(program),
         addresses={} if is_cut_off else {"LDS": mark},
         verdicts=verdicts,
         contract=digest(json.dumps(contract, sort_keys=True, default=str))[:16] if contract else "",

@@ -1,31 +1,27 @@
-"""What the gate records about one layout, or one audited kernel."""
+"""What the gate records about one layout."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from ldsproof import inputs
 from ldsproof.batch.runner import Entry, Json
-from ldsproof.gate.addresses import IDLE, Tables, bytes_used, fingerprint, gather, layout_tables, pack_tables
+from ldsproof.gate.addresses import Tables, bytes_used, fingerprint, layout_tables, pack_tables
 from ldsproof.gate.family import Family
-from ldsproof.gate.lock import AUDITED, LockEntry
+from ldsproof.gate.lock import LockEntry
 from ldsproof.model.layout import Buffers, Layout
 from ldsproof.pipeline import ProofJob, ProofSettings, failure_texts, finds_slowness, read_problems
 from ldsproof.prove import Report, Result
 from ldsproof.prove.layout.buffers import IMMEDIATES_FIT
 from ldsproof.prove.layout.k_order import SAME_ORDER
 from ldsproof.status import Declined, Status, overall
-from ldsproof.support.documents import parse_document
-from ldsproof.support.text import decode_text
 
 if TYPE_CHECKING:
-    from ldsproof.emulator.lds import Traffic
+    from ldsproof.asm.program import Program
 
 REGISTER_COUNTS = ("vgprs", "agprs", "sgprs")
 ADDRESS_COUNTS = ("address_instructions", "setup_valu", "read_setup_valu")
@@ -65,13 +61,13 @@ def claims_of(report: Report) -> dict[str, Status]:
     return {claim: overall(r.status for r in report.results if _claim(r) == claim) for claim in claims}
 
 
-def _stored(tables: Tables) -> tuple[str, str]:
+def stored(tables: Tables) -> tuple[str, str]:
     return fingerprint(tables), pack_tables(tables)
 
 
 @lru_cache(maxsize=1 << 10)
 def _stored_tensor(alone: Layout) -> tuple[str, str]:
-    return _stored(layout_tables(alone))
+    return stored(layout_tables(alone))
 
 
 def _layout_addresses(layout: Layout, suffix: str = "") -> Iterator[tuple[str, tuple[str, str]]]:
@@ -84,12 +80,16 @@ def _layout_addresses(layout: Layout, suffix: str = "") -> Iterator[tuple[str, t
         yield from _layout_addresses(layout.tail, " in the tail loop")
 
 
-def _worst(ways: Iterable[tuple[str, int]]) -> dict[str, int]:
+def worst(ways: Iterable[tuple[str, int]]) -> dict[str, int]:
     return dict(sorted(ways))  # of equal names, the largest comes last
 
 
-def _tally(sorts: Iterable[str]) -> dict[str, int]:
+def tally(sorts: Iterable[str]) -> dict[str, int]:
     return dict(sorted(Counter(sorts).items()))
+
+
+def declared_registers(program: Program) -> dict[str, int]:
+    return {"vgprs": program.setting("next_free_vgpr"), "sgprs": program.setting("next_free_sgpr")}
 
 
 def _misaligned(report: Report) -> list[str]:
@@ -108,14 +108,14 @@ class LayoutJob:
         may_take_all = layout.product is None and layout.lds_bytes == layout.target.lds_bytes
         sampled = bytes_used(layout) if may_take_all else layout.lds_bytes
         family = Family.of(layout)
-        failures = _tally(f"{_claim(r)} of {r.tensor or 'all'}" for r in report.failures if not r.slow)
+        failures = tally(f"{_claim(r)} of {r.tensor or 'all'}" for r in report.failures if not r.slow)
         counts = asdict(proof.kernel.counts) if proof.kernel else {}
         banks = [
             (f"{result.tensor} {result.banks.instruction}", result.banks)
             for result in report.results
             if result.banks
         ]
-        stored = dict(_layout_addresses(layout))
+        packed = dict(_layout_addresses(layout))
         return Record(
             status=report.status,
             wrong=tuple(failures),
@@ -125,13 +125,13 @@ class LayoutJob:
             sampled_lds_bytes=sampled,
             members=family.fingerprint,
             buffers=(layout.buffers.count, layout.buffers.stride) if layout.buffers.count > 1 else (),
-            ways=_worst((name, count.ways) for name, count in banks),
+            ways=worst((name, count.ways) for name, count in banks),
             conflict_cycles=report.conflict_cycles,
             misaligned=tuple(_misaligned(report)),
             counts={name: counts[name] for name in (*REGISTER_COUNTS, *ADDRESS_COUNTS) if name in counts},
-            addresses={name: mark for name, (mark, _) in stored.items()},
+            addresses={name: mark for name, (mark, _) in packed.items()},
             reason="; ".join(failure_texts(report)[:3]),
-            tables=dict(stored.values()),
+            tables=dict(packed.values()),
             claims=claims_of(report),
             is_emitted=True,
         )
@@ -150,77 +150,3 @@ class LayoutReader:
             unread = sorted(problem.unread.items())
             details = shared.setdefault(tuple(unread), {"origin": problem.origin, "unread": dict(unread)})
             yield Entry(problem.id, problem.line, details, recorded)
-
-
-def _traffic_tables(traffic: Traffic, waves: int, lanes: int) -> tuple[Tables, dict[str, list[int]]]:
-    """An instance for each different set of addresses that a DS instruction uses, and the line of each."""
-    instances: dict[tuple[int, str, int], np.ndarray] = defaultdict(lambda: np.full((waves, lanes), IDLE))
-    seen: Counter[tuple[int, str, int]] = Counter()
-    for line, name, pattern in traffic.uses:
-        for wave, addresses, active in zip(
-            pattern.waves.tolist(), pattern.addresses, pattern.active, strict=True
-        ):
-            instances[line, name, seen[line, name, wave]][wave] = np.where(active, addresses, IDLE)
-            seen[line, name, wave] += 1
-    lines = defaultdict(list)
-    for line, name, _ in sorted(instances):
-        lines[name].append(line)
-    return gather((key[1], instances[key].reshape(1, 1, -1)) for key in sorted(instances)), lines
-
-
-@dataclass(frozen=True)
-class AssemblyJob:
-    """Says that the kernel passes one launch, which is not a proof."""
-
-    assembly: str
-    file: str  # where it lies, and so those that it includes
-    launch: bytes
-    launch_file: str
-    max_ways: int | None
-    toolchain: str  # which expands the macros, so the cache must tell one from another
-
-    def run(self) -> Record:
-        from ldsproof.audit import audit, parse_launch
-        from ldsproof.audit.check import prepare
-        from ldsproof.audit.findings import _KINDS as KINDS
-        from ldsproof.emulator import run
-
-        launch = parse_launch(parse_document(self.launch, self.launch_file), self.launch_file)
-        result = audit(self.assembly, launch, max_ways=self.max_ways, file=self.file)
-        program, dispatch, device = prepare(self.assembly, launch, self.file)
-        traffic = run(program, replace(dispatch, grid=(1, 1, 1)), device.memory, device.origins).traffic
-        tables, lines = _traffic_tables(
-            traffic, -(-int(np.prod(launch.block)) // program.lanes), program.lanes
-        )
-        findings, (mark, packed) = result.findings, _stored(tables)
-        failed = {finding.kind for finding in findings}
-        misaligned = {note.message.split()[0] for note in result.notes if note.kind == "alignment"}
-        unfailed = result.undecided or Status.PASSED
-        return Record(
-            status=result.status,
-            wrong=tuple(sorted(failed - {"banks"})),
-            findings=_tally(
-                f"{f.kind} of {f.instruction or 'the kernel'}" for f in findings if f.kind != "banks"
-            ),
-            target=result.target,
-            lds_bytes=dispatch.lds_bytes,
-            ways=_worst((use.instruction, use.ways) for use in result.banks),
-            conflict_cycles=sum(use.conflict_cycles for use in result.banks),
-            misaligned=tuple(sorted(misaligned)),
-            counts={"vgprs": program.setting("next_free_vgpr"), "sgprs": program.setting("next_free_sgpr")},
-            addresses={"LDS": mark},
-            reason="; ".join(f"{finding.kind}: {finding.message}" for finding in findings[:3])
-            or result.reason,
-            line=next((finding.line for finding in findings if finding.line), 0),
-            lines=lines,
-            tables={mark: packed},
-            claims={f"{AUDITED}{kind}": Status.FAILED if kind in failed else unfailed for kind in KINDS},
-        )
-
-
-@dataclass(frozen=True)
-class AssemblyReader:
-    job: AssemblyJob  # without its assembly
-
-    def entries(self, data: bytes, file: str) -> Iterator[Entry]:
-        yield Entry(file, 1, {"origin": "assembly"}, replace(self.job, assembly=decode_text(data)))

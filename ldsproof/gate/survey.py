@@ -1,30 +1,26 @@
-"""Finds the gate's inputs, in the working tree or in a git revision, and records all their layouts."""
+"""Records every layout and kernel of the gate's inputs."""
 
 from __future__ import annotations
 
-import os
-import subprocess
-import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from ldsproof import inputs
-from ldsproof.asm.magic import KERNEL_SUFFIXES
+from ldsproof.asm import llvm
 from ldsproof.batch.cache import source_digest
 from ldsproof.batch.runner import JobFile, OnProgress, RunOptions, file_source, run_sources
 from ldsproof.built.jobs import without_random_labels
 from ldsproof.errors import InputError
-from ldsproof.gate.files import Input, find_inputs, launch_candidates
-from ldsproof.gate.kernel_jobs import KernelReader
+from ldsproof.gate.audit_record import AssemblyJob, AssemblyReader
+from ldsproof.gate.files import Input
+from ldsproof.gate.kernel_jobs import KernelRecordReader
 from ldsproof.gate.lock import ONLY_LAYOUT, REVISION, GateOptions, Lock, Writer
-from ldsproof.gate.record import AssemblyJob, AssemblyReader, LayoutReader, Record
+from ldsproof.gate.record import LayoutReader, Record
 from ldsproof.kernels.request import KernelOptions
 from ldsproof.pipeline import ProofSettings, sound_outcomes
 from ldsproof.support.documents import read_bytes
-from ldsproof.support.files import included_files
 
 
 @dataclass
@@ -51,20 +47,14 @@ class Survey:
 
 
 def _audited(file: Input, launch: Path, options: GateOptions) -> JobFile:
-    from ldsproof.asm.llvm import find_toolchain
-
-    job = AssemblyJob(
-        "", str(file.path), read_bytes(launch), str(launch), options.max_ways, repr(find_toolchain())
-    )
+    job = AssemblyJob("", str(file.path), read_bytes(launch), str(launch), options.max_ways, llvm.identity())
     return file_source(file.path, AssemblyReader(job), file.name)
 
 
 def _proved(file: Input, options: GateOptions, settings: ProofSettings) -> JobFile:
-    from ldsproof.asm.llvm import find_toolchain
-
     subjects = settings.subjects(KernelOptions.of(file.launch, None, None, None, None))
     subjects = subjects if file.paired is None else subjects.built(file.paired)
-    reader = KernelReader(subjects, str(file.path), options.target, repr(find_toolchain()))
+    reader = KernelRecordReader(subjects, str(file.path), options.target)
     source = file_source(file.path, reader, file.name)
     return replace(source, load=partial(without_random_labels, file.path))
 
@@ -114,74 +104,3 @@ class Surveyor:
             placed = replace(record, id=item.id, file=item.file, line=line, tables={}, unread=unread)
             found.files.setdefault(keys[item.file], {})[name] = placed
         return found
-
-
-def _git(folder: Path, *arguments: str, index: Path | None = None, stdin: bytes = b"") -> bytes:
-    # A hook is given the variables of the commit that is under way.
-    environment = {name: value for name, value in os.environ.items() if name != "GIT_INDEX_FILE"}
-    environment |= {"GIT_LITERAL_PATHSPECS": "1"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
-    try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=folder, env=environment, input=stdin, capture_output=True
-        )
-    except OSError as error:
-        raise InputError(f"git cannot be run: {error.strerror}", "--base") from None
-    if done.returncode:
-        raise InputError(done.stderr.decode(errors="replace").strip().removeprefix("fatal: "), "--base")
-    return done.stdout
-
-
-def _tree(top: Path, revision: str) -> str:
-    try:
-        return _git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}").decode().strip()
-    except InputError:
-        raise InputError(
-            f"{top} has no revision {revision!r}; a shallow clone may need to fetch it", "--base"
-        ) from None
-
-
-@contextmanager
-def inputs_at(
-    revision: str, paths: Sequence[Path], root: Path, options: GateOptions
-) -> Iterator[dict[str, Input]]:
-    """The inputs as a revision has them, in a temporary folder. The repository is not touched."""
-    first = paths[0].resolve()
-    found = _git(first if first.is_dir() else first.parent, "rev-parse", "--show-toplevel")
-    top = Path(os.fsdecode(found).rstrip("\n")).resolve()
-    for path in paths:
-        if not path.resolve().is_relative_to(top):
-            raise InputError(f"is outside the repository {top}", "--base", str(path))
-    inside = {path: path.resolve().relative_to(top) for path in paths}
-    wanted = [
-        *inside.values(),
-        *(c for p in inside.values() if p.suffix.lower() in KERNEL_SUFFIXES for c in launch_candidates(p)),
-    ]
-    with tempfile.TemporaryDirectory(prefix="ldsproof-") as folder:
-        index, copy = Path(folder, "index"), Path(folder, "tree")
-        _git(top, "read-tree", _tree(top, revision), index=index)
-
-        def check_out(relatives: Iterable[Path]) -> None:
-            names = _git(top, "ls-files", "-z", "--", *map(str, relatives), index=index)
-            _git(top, "checkout-index", "-fz", "--stdin", f"--prefix={copy}/", index=index, stdin=names)
-
-        check_out(wanted)
-        places = {}
-        for given, relative in inside.items():
-            with suppress(InputError):  # the revision does not have it yet
-                find_inputs({given: copy / relative}, root, options)
-                places[given] = copy / relative
-        files = find_inputs(places, root, options)
-        asked: set[Path] = set()
-        while included := _included(files, copy) - asked:
-            check_out(included)
-            asked |= included
-        yield files
-
-
-def _included(files: Mapping[str, Input], top: Path) -> set[Path]:
-    """What the assembly among these files may include, by its path from `top`."""
-    named = (
-        path for file in files.values() if file.launch or file.is_proved for path in included_files(file.path)
-    )
-    paths = (Path(os.path.normpath(path)) for path in named)
-    return {path.relative_to(top) for path in paths if path.is_relative_to(top) and not path.exists()}

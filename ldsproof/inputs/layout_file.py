@@ -11,11 +11,12 @@ from typing import Any
 from ldsproof.inputs.formula import truth
 from ldsproof.inputs.layout_file_access import READ_KEYS, WRITE_KEYS, AccessReader, Context
 from ldsproof.inputs.layout_file_reuse import with_reuses
-from ldsproof.inputs.layout_file_section import Names, Section, with_lets
+from ldsproof.inputs.layout_file_section import Section, with_lets
 from ldsproof.inputs.parameters import read_parameters
 from ldsproof.model.hardware import dtypes, targets
 from ldsproof.model.layout import REGISTER, Buffers, Layout, Tensor
 from ldsproof.model.product import Threads
+from ldsproof.model.rounding import ceil_div
 from ldsproof.support.validation import choice, in_file, wrong
 
 MAX_TENSORS = 16
@@ -26,7 +27,6 @@ MAX_BYTES = 1 << 24  # no LDS is this large, but a smaller excess is for the pro
 
 _FILE_KEYS = ("target", "threads", "lds_bytes", "parameters", "assume", "let", "buffers", "output", "tensors")
 _TENSOR_KEYS = ("dtype", "region", "reuses", "let", "write", "read")
-_OUTPUTS = ("f32", "f16", "bf16", "f64", "i32")
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,9 @@ def _layout(document: object, default_target: str | None) -> tuple[Layout, dict[
         file.entries.setdefault("target", default_target)
     gpu = targets.target(file.word("target")[:64])
     thread_count = file.number("threads", 1, targets.MAX_THREADS)
-    threads = Threads(-(-thread_count // gpu.wave_size), gpu.wave_size)
-    parameters, given = read_parameters(
-        file.section("parameters"), _thread_names(threads), MAX_PARAMETERS, MAX_BYTES
-    )
-    given_names = _thread_names(threads) | parameters
+    threads = Threads(ceil_div(thread_count, gpu.wave_size), gpu.wave_size)
+    parameters, given = read_parameters(file.section("parameters"), threads.names, MAX_PARAMETERS, MAX_BYTES)
+    given_names = threads.names | parameters
     names = with_lets(file, given_names)
     if "assume" in file:
         given &= truth(file.formula("assume", parameters))
@@ -97,16 +95,12 @@ def _layout(document: object, default_target: str | None) -> tuple[Layout, dict[
         given=given,
         parameters=tuple(parameters.items()),
         notes=(f"{thread_count} threads leave {idle} lanes of the last wave idle",) if idle else (),
-        output=dtypes.dtype(file.read("output", choice(_OUTPUTS, dtypes.canonical)))
+        output=dtypes.dtype(file.read("output", choice(dtypes.RESULT_TYPES, dtypes.canonical)))
         if "output" in file
         else None,
         idle_lanes=idle,
     )
     return with_reuses(layout, sections), {**file.entries, "tensors": spelt}
-
-
-def _thread_names(threads: Threads) -> Names:
-    return {"thread": threads.thread, "wave": threads.wave, "lane": threads.lane}
 
 
 def _buffers(file: Section) -> Buffers:

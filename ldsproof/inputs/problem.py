@@ -46,3 +46,8 @@ class Problem:
     upstream: bool = False  # whether `spec` has the formulas as TensileLite has them
     written: Mapping[Any, Any] = field(default_factory=dict, hash=False)  # a configuration, as it was given
     name: str = ""  # TensileLite's for a solution
+
+    @property
+    def is_one_of_many(self) -> bool:
+        """Whether it comes from one of TensileLite's own files, which may hold millions."""
+        return self.origin in ("logic", "benchmark")

@@ -9,7 +9,6 @@ from math import prod
 
 from ldsproof.asm.cfg import Code
 from ldsproof.asm.program import Program
-from ldsproof.asm.source import read_kernels
 from ldsproof.audit.descriptor import descriptor_findings
 from ldsproof.errors import Unsupported
 from ldsproof.kernels.contract import Contract
@@ -41,20 +40,24 @@ _UNROLLED_TURNS = (2, 6)
 
 
 def prove_request(request: KernelRequest, options: Options) -> Report:
-    program = read_kernels(request.file, request.symbol, request.target, data=request.data)[0]
-    return prove_program(program, request.options, options)
+    return prove_program(request.program(), request.options, options)
 
 
 def prove_program(program: Program, given: KernelOptions, options: Options) -> Report:
     family, notes = family_of(program, given, options.budget)
-    launches = family.launches
+    return replace(prove_family(Code(program), family, options, given.scope)[0], notes=notes)
+
+
+def prove_family(code: Code, family: Family, options: Options, which: str) -> tuple[Report, Study]:
+    """`which` names the launches in words."""
     try:
-        results = _Proof(Code(program), family, options).results()
+        proof = _Proof(code, family, options)
+        results = proof.results()
     except RecursionError:
-        raise Unsupported(f"{program.file}: its conditions nest too deeply") from None
-    which = f"the launches of {given.launch_file}" if given.launch else "every launch"
+        raise Unsupported(f"{code.program.file}: its conditions nest too deeply") from None
+    launches = family.launches
     scope = f"{which} with {prod(launches.block)} threads and {launches.lds_bytes:,} bytes of LDS"
-    return Report(tuple(results), covers_kernel=True, notes=notes, launches=scope)
+    return Report(tuple(results), covers_kernel=True, launches=scope), proof.study
 
 
 class _Proof:

@@ -7,13 +7,16 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ldsproof.asm.magic import KERNEL_SUFFIXES, is_kernel
 from ldsproof.errors import InputError
 from ldsproof.support.documents import load_document, parse_document, read_bytes
 from ldsproof.support.files import File
 from ldsproof.support.validation import Section, integer, list_of
+
+if TYPE_CHECKING:
+    from ldsproof.asm.program import Program
 
 _MAPPING = "<mapping>"
 
@@ -76,6 +79,10 @@ class KernelOptions:
                 )
 
     @property
+    def scope(self) -> str:
+        return f"the launches of {self.launch_file}" if self.launch else "every launch"
+
+    @property
     def document(self) -> Mapping[str, Any] | None:
         from ldsproof.audit.launch_file import as_mapping
 
@@ -101,3 +108,8 @@ class KernelRequest:
     symbol: str
     target: str
     options: KernelOptions
+
+    def program(self) -> Program:
+        from ldsproof.asm.source import read_kernels
+
+        return read_kernels(self.file, self.symbol, self.target, data=self.data)[0]

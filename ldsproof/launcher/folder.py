@@ -15,7 +15,8 @@ from ldsproof.support.validation import Section, in_file, text
 if TYPE_CHECKING:
     from ldsproof.launcher.terms import Terms
 
-ASSEMBLY, CODE_OBJECT, CONTRACT, PROOF = "kernel.s", "kernel.hsaco", "contract.json", "proof.json"
+ASSEMBLY, CODE_OBJECT = "kernel.s", "kernel.hsaco"
+LAUNCH, CONTRACT, PROOF = "launch.json", "contract.json", "proof.json"
 
 
 def checksum(content: str | bytes) -> str:

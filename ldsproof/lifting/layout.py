@@ -19,6 +19,7 @@ from ldsproof.lifting.elements import Contents, by_origin, by_place, with_whole_
 from ldsproof.lifting.kernel import LiftedKernel
 from ldsproof.lifting.tensors import LiftedTensor, Series
 from ldsproof.model.expr.evaluate import Array
+from ldsproof.model.hardware.banks import BANK_PERIOD
 from ldsproof.model.hardware.matrix import matrix_instructions
 from ldsproof.model.hardware.targets import target
 from ldsproof.model.product import scaled_operand
@@ -27,7 +28,6 @@ from ldsproof.prove.lift.footprints import extent
 
 _OPERANDS = ("A", "B", "MXSA", "MXSB")
 _OUTPUTS = ("f16", "bf16")
-_BANK_PERIOD = 256  # a shift by this keeps each address in its bank
 _MOST_TRACED = 64  # matrix instructions
 
 
@@ -88,7 +88,7 @@ def _place(name: str, own: Array, entry: Entry, places: dict[str, Array], apart:
     shared = [other for other, taken in places.items() if np.isin(own, taken).any()]
     shift = 0
     if shared and apart:
-        shift = round_up(max(int(taken[-1]) for taken in places.values()) + 1 - int(own[0]), _BANK_PERIOD)
+        shift = round_up(max(int(taken[-1]) for taken in places.values()) + 1 - int(own[0]), BANK_PERIOD)
         for accesses in (entry["write"], entry["read"]):
             for access in accesses if isinstance(accesses, list) else [accesses]:
                 access["address"] = f"{shift} + ({access['address']})"
@@ -185,7 +185,7 @@ def _buffers(
     )
     (count, stride), span = max(rings), int(used.max()) + 1 - int(used.min())
     if count > 1 and (len(rings) > 1 or stride < span):
-        stride = round_up(span, _BANK_PERIOD)
+        stride = round_up(span, BANK_PERIOD)
         count = min(count, 1 + (capacity - int(used.max()) - 1) // stride)
         further = (
             f"here they are copies of the whole, {stride} bytes apart"

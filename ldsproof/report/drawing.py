@@ -22,7 +22,6 @@ from ldsproof.pipeline import Outcome, ProofJob, category, finds_slowness
 from ldsproof.prove import Options, Report, Result, Status, prove_layout
 from ldsproof.prove.engine.claims import Always
 from ldsproof.prove.engine.solver import Undecided
-from ldsproof.prove.layout.subject import role
 
 _LONGEST_FORMULA = 1500  # characters shown
 _MOST_INSTRUCTIONS = 48  # shown for one formula
@@ -102,7 +101,7 @@ def _needed_bytes(layout: Layout, tensors: list[Json]) -> int:
     if layout.is_sized:
         return layout.lds_bytes
     end: int = max((stop for tensor in tensors for _, stop in tensor["regions"]), default=0)
-    return end + (layout.buffers.count - 1) * layout.buffers.stride
+    return end + layout.buffers.last_start
 
 
 def _member(layout: Layout, counterexample: Mapping[str, object]) -> Point:
@@ -117,7 +116,7 @@ def _member(layout: Layout, counterexample: Mapping[str, object]) -> Point:
 
 
 def _lowest(layout: Layout) -> dict[Index, int]:
-    return {v: v.lo for _, formula in layout.parameters for v in formula.variables}
+    return {v: v.lo for v in layout.parameter_variables}
 
 
 def _instructions(assembly: str) -> dict[str, dict[str, dict[str, None]]]:
@@ -134,14 +133,13 @@ def _shown(formula: Index) -> str:
 
 
 def _tensor(tensor: Tensor, layout: Layout, member: Point, became: Mapping[str, Mapping[str, None]]) -> Json:
-    accesses = [a for a in (*tensor.writes, *tensor.reads) if a.instruction.path != "global"]
     formulas = {name: _shown(formula) for name, formula in _named(tensor, layout)}
     return {
         "name": tensor.name,
         "dtype": tensor.dtype.name,
         "bits": tensor.dtype.bits,
         "regions": [[r.start, r.stop] for r in tensor.regions or _written_span(tensor, layout, member)],
-        "accesses": [_access(access, tensor, layout, member) for access in accesses],
+        "accesses": [_access(access, tensor, layout, member) for access in tensor.lds_accesses],
         "formulas": [
             {"name": name, "text": formulas.get(name, ""), "instructions": _some(list(became.get(name, ())))}
             for name in formulas | {name: None for name in became if "address" in name}
@@ -159,13 +157,13 @@ def _named(tensor: Tensor, layout: Layout) -> Iterator[tuple[str, Index]]:
     for accesses in (tensor.writes, tensor.reads):
         for number, access in enumerate(accesses):
             suffix = f"[{number}]" if len(accesses) > 1 else ""
-            yield f"{role(access)}_address{suffix}", address(access, layout.threads)
+            yield f"{access.role}_address{suffix}", address(access, layout.threads)
             if isinstance(access, Write) and access.source is not None:
                 yield f"global_offset{suffix}", access.source
     if layout.buffers.mask is not None:
         for access in (*tensor.writes[:1], *tensor.reads[:1]):
             if access.second_offset is None and access.instruction.path != "global":
-                yield f"{role(access)}_address swap", layout.buffers.advance(REGISTER, REGISTER, 0)
+                yield f"{access.role}_address swap", layout.buffers.advance(REGISTER, REGISTER, 0)
     yield from tensor.formulas.items()
 
 
@@ -195,7 +193,7 @@ def _access(access: Access, tensor: Tensor, layout: Layout, member: Point) -> Js
     element = (place.active, place.bit, place.row, place.k, instance, threads.wave, issue[threads.lane])
     lanes = (*access.counters, threads.wave, threads.lane)
     return {
-        "role": role(access),
+        "role": access.role,
         "instruction": instruction.name,
         "path": instruction.path,
         "bytes": footprint_bytes(access),

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ldsproof.asm.program import Place, Program
-from ldsproof.asm.source import read_kernels
 from ldsproof.audit import Audit, audit_program
 from ldsproof.batch.runner import Entry, Json
 from ldsproof.built.jobs import Subject, Subjects
@@ -79,10 +78,7 @@ def _of_audit(audit: Audit, code: _Instructions) -> Iterator[Json]:
     for allowed, findings in (("", audit.findings), ("allowed: ", audit.notes)):
         groups = set[int]()
         for found in findings:
-            who = "".join(
-                f"{name} {n}, " for name, n in (("wave", found.wave), ("lane", found.lane)) if n is not None
-            )
-            message = allowed + (f"{who[:-2]}: " if who else "") + found.message
+            message = allowed + found.told()
             is_slow = allowed or (found.kind in _SLOW_KINDS and "must be" not in found.message)
             at = code.named(found.place, found.message)
             yield _finding(
@@ -99,7 +95,7 @@ class ListingJob:
 
     def run(self) -> Json:
         request = self.subject.request
-        program = read_kernels(request.file, request.symbol, request.target, data=request.data)[0]
+        program = request.program()
         report, code = self.subject.report(), _Instructions(program)
         findings, notes = list(_of_proof(report, code)), list(report.notes)
         verdict, status = category(Outcome.of(report)), report.status

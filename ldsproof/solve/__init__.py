@@ -10,12 +10,12 @@ from ldsproof.errors import Unsupported
 from ldsproof.inputs import Problem
 from ldsproof.inputs.layout_file import LayoutFile
 from ldsproof.prove import Status
-from ldsproof.solve.answer import Answer, survey, write_document
+from ldsproof.solve.answer import Answer, survey
 from ldsproof.solve.classic import solve_classic
 from ldsproof.solve.layout_file import solve_layout_file
 from ldsproof.solve.subtile import solve_subtile
 
-__all__ = ["Answer", "solve_problem", "solve_problems", "write_document"]
+__all__ = ["Answer", "solve_problem", "solve_problems"]
 
 
 def solve_problem(problem: Problem) -> Answer:

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
-
-import yaml
 
 from ldsproof.errors import InputError
 from ldsproof.inputs import Problem, ReadOptions, problem_from_mapping
@@ -17,8 +13,8 @@ from ldsproof.inputs.tensile.normalise import known_key
 from ldsproof.model.schemes.classic import ClassicSpec
 from ldsproof.pipeline import ProofSettings, Verdict, judge
 from ldsproof.prove import Status
+from ldsproof.prove.verdict import Engine
 from ldsproof.status import TrueIfItHolds
-from ldsproof.support.files import write_file
 
 
 @dataclass(frozen=True)
@@ -98,8 +94,8 @@ def _addresses(problem: Problem, document: Mapping[str, Any]) -> object:
 
 def checked(candidate: Problem, original: Problem) -> Verdict:
     """The verdict of the engines that `prove` would use on the original."""
-    in_bulk = original.origin in ("logic", "benchmark")
-    return judge(candidate, ProofSettings(engine="enumerate" if in_bulk else "both", kernel=False))
+    engine: Engine = "enumerate" if original.is_one_of_many else "both"
+    return judge(candidate, ProofSettings(engine=engine, kernel=False))
 
 
 def failing_tensors(verdict: Verdict) -> set[str | None]:
@@ -109,25 +105,3 @@ def failing_tensors(verdict: Verdict) -> set[str | None]:
 def is_right(verdict: Verdict) -> bool:
     """Whether everything is proved, but perhaps speed."""
     return not verdict.reason and all(result.slow for result in verdict.report.failures)
-
-
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    def ignore_aliases(self, _: object) -> bool:
-        return True
-
-    def represent_list(self, items: Any) -> Any:
-        is_flat = not any(isinstance(item, Mapping | list | tuple) for item in items)
-        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_flat)
-
-
-_Dumper.add_multi_representer(dict, _Dumper.represent_dict)
-_Dumper.add_representer(list, _Dumper.represent_list)
-_Dumper.add_representer(tuple, _Dumper.represent_list)
-
-
-def write_document(path: Path | str, document: object) -> None:
-    """As JSON if the name says so, else as YAML."""
-    if Path(path).suffix.lower() == ".json":
-        write_file(path, json.dumps(document, indent=2) + "\n")
-    else:
-        write_file(path, yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1 << 20))

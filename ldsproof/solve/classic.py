@@ -11,9 +11,8 @@ from ldsproof.errors import Unsupported
 from ldsproof.inputs import Problem
 from ldsproof.inputs.tensile.keys import TENSORS
 from ldsproof.inputs.tensile.placement import PLACEMENT_KEYS
-from ldsproof.model.hardware.targets import SIMDS
+from ldsproof.model.hardware import chips
 from ldsproof.model.layout import Layout
-from ldsproof.model.rounding import round_up
 from ldsproof.model.schemes.classic import ClassicSpec
 from ldsproof.pipeline import Verdict, build_layout
 from ldsproof.prove import Status
@@ -32,10 +31,7 @@ Choice = dict[str, Pad]
 
 
 def occupancy(layout: Layout, lds_bytes: int) -> int:
-    """Workgroups on one compute unit, as far as LDS and wave slots limit them."""
-    gpu = layout.target
-    by_waves = SIMDS * gpu.wave_slots // layout.threads.waves
-    return min(gpu.lds_bytes // round_up(lds_bytes, gpu.lds_granule), by_waves)
+    return chips.occupancy(layout.target, layout.threads.waves, lds_bytes)
 
 
 @dataclass(frozen=True)

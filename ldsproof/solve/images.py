@@ -36,7 +36,7 @@ class Placed:
 
     @cached_property
     def members(self) -> Sequence[Point]:
-        variables = {v for _, formula in self.layout.parameters for v in formula.variables}
+        variables = self.layout.parameter_variables
         return [{v: v.lo for v in variables}, {v: v.hi for v in variables}] if variables else [{}]
 
     def requests(self, access: Access, formula: Index, member: Point) -> Requests:

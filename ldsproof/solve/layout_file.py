@@ -8,6 +8,7 @@ from typing import Any
 
 from ldsproof.inputs import Problem
 from ldsproof.inputs.layout_file import LayoutFile
+from ldsproof.model.hardware.banks import BANK_PERIOD
 from ldsproof.model.hardware.targets import TDM_PAD_INTERVALS
 from ldsproof.model.layout import Layout
 from ldsproof.model.rounding import round_up
@@ -17,7 +18,7 @@ from ldsproof.solve.arrangements import Arrangement, arranged_bytes
 from ldsproof.solve.images import Image, Placed, plain_images
 from ldsproof.solve.obstacles import obstacles
 from ldsproof.solve.rewrite import move_tensor, rewrite_tensor
-from ldsproof.solve.search import BANK_PERIOD, SHORTEST_PERIOD, Space, bits_between, cheapest
+from ldsproof.solve.search import SHORTEST_PERIOD, Space, bits_between, cheapest
 from ldsproof.solve.xor import XorSpace
 
 _ALIGNMENT = 16  # suits every instruction
@@ -73,7 +74,7 @@ def _of_failing(searched: Mapping[str, str], failing: set[str | None]) -> dict[s
 def _used_bytes(layout: Layout) -> int:
     tensors = (Placed(layout, tensor) for tensor in layout.tensors)
     end = max(_origin(placed) + _extent(placed).stop for placed in tensors)
-    return end + (layout.buffers.count - 1) * layout.buffers.stride
+    return end + layout.buffers.last_start
 
 
 def _choices(

@@ -15,14 +15,13 @@ from ldsproof.inputs.tensile.padding import block_bytes, pad_elements
 from ldsproof.inputs.tensile.validity import padding_reasons
 from ldsproof.model.expr import by_name
 from ldsproof.model.expr.evaluate import Array, Grid
+from ldsproof.model.hardware.banks import BANK_BYTES, BANK_PERIOD
 from ldsproof.model.hardware.targets import TDM_PAD_INTERVALS
 from ldsproof.model.layout import Tensor
 from ldsproof.model.product import Threads
 from ldsproof.model.schemes.classic.image import Image
 from ldsproof.solve.arrangements import Padding, Xor, arranged_bytes
 from ldsproof.solve.images import plain_traffic
-from ldsproof.solve.search import BANK_PERIOD
-from ldsproof.solve.traffic import BANK_BYTES
 
 _POWERS = tuple(1 << bits for bits in range(6, 14))
 _LINES_PER_PAD = (1, 2, 4, 8, 16)

@@ -9,12 +9,12 @@ from itertools import compress
 
 import numpy as np
 
+from ldsproof.model.hardware.banks import BANK_BYTES, BANK_PERIOD
 from ldsproof.solve import xor
 from ldsproof.solve.arrangements import Arrangement, Padding, Rotation, Xor, arranged_bytes
-from ldsproof.solve.traffic import BANK_BYTES, Sample, Traffic
+from ldsproof.solve.traffic import Sample, Traffic
 from ldsproof.solve.xor import XorSpace
 
-BANK_PERIOD = 256  # bytes; a longer pad or turn acts as a shorter one does
 SHORTEST_PERIOD = 128
 _ROTATED_TOGETHER = (1, 2, 4, 8, 16)  # lines
 

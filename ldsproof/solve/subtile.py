@@ -8,6 +8,7 @@ from typing import Any
 
 from ldsproof.inputs import Problem
 from ldsproof.model.expr import Index
+from ldsproof.model.hardware.banks import BANK_PERIOD
 from ldsproof.model.hardware.targets import TDM_PAD_INTERVALS
 from ldsproof.model.layout import Layout, Tensor
 from ldsproof.model.schemes.overrides import CHUNK, ROW, TILE_CHUNK
@@ -17,7 +18,7 @@ from ldsproof.prove import Status
 from ldsproof.solve.answer import Answer, as_written, checked, failing_tensors, restated
 from ldsproof.solve.arrangements import Padding, Xor
 from ldsproof.solve.images import plain_traffic
-from ldsproof.solve.search import BANK_PERIOD, Space, bits_between, cheapest
+from ldsproof.solve.search import Space, bits_between, cheapest
 from ldsproof.solve.xor import XorSpace
 
 _CHUNK_BITS = CHUNK_BYTES.bit_length() - 1

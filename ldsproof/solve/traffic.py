@@ -11,10 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ldsproof.model.expr.evaluate import Array
-from ldsproof.model.hardware.banks import phase_lanes
+from ldsproof.model.hardware.banks import BANK_BYTES, phase_lanes
 from ldsproof.model.hardware.lds import Banking, Instruction
 
-BANK_BYTES = 4
 _IDLE = -1
 _FINGERPRINT = np.array([pow(3, 41 * lane + 41, 1 << 61) for lane in range(64)])
 

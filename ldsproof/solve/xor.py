@@ -10,8 +10,9 @@ from itertools import islice
 import numpy as np
 
 from ldsproof.model.expr.evaluate import Array
+from ldsproof.model.hardware.banks import BANK_BYTES
 from ldsproof.solve.arrangements import Term, Xor, term_value
-from ldsproof.solve.traffic import BANK_BYTES, Sample
+from ldsproof.solve.traffic import Sample
 
 _BANK_BITS = 8
 _MAX_STEPS = 2000  # of the search beyond two terms, which is the only one that may give up

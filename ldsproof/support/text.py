@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import re
+from collections.abc import Sequence
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 # GitHub obeys a log line that starts with `::`. It and other CI systems obey `##[` or `##word[` anywhere.
@@ -31,3 +32,8 @@ def without_log_commands(line: str) -> str:
 def counted(count: int, noun: str) -> str:
     """`1 layout`, `1,200 layouts`."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """`a, b and 3 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -15,6 +15,9 @@ import numpy as np
 from ldsproof.model.expr.evaluate import Array
 from ldsproof.model.hardware.lds import Banking, Instruction
 
+BANK_BYTES = 4
+BANK_PERIOD = 256  # bytes: moving an address by this much changes no bank, on any target
+
 
 @dataclass(frozen=True)
 class Conflicts:

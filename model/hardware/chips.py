@@ -13,7 +13,12 @@ COMPUTE_UNITS: dict[str, tuple[int, Evidence]] = {
 }
 
 
+def occupancy(gpu: Target, waves: int, lds_bytes: int) -> int:
+    """Workgroups on one compute unit, as far as LDS and wave slots limit them."""
+    return min(SIMDS * gpu.wave_slots // waves, gpu.lds_bytes // round_up(lds_bytes, gpu.lds_granule))
+
+
 def room(gpu: Target, waves: int, registers: int, lds_bytes: int) -> int:
-    """How many workgroups fit on a compute unit."""
-    most = min(SIMDS * gpu.wave_slots // waves, gpu.lds_bytes // round_up(lds_bytes, gpu.lds_granule))
+    """The same, as registers limit them too."""
+    most = occupancy(gpu, waves, lds_bytes)
     return sum(gpu.registers_per_wave(count * waves) >= registers for count in range(1, most + 1))

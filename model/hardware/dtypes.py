@@ -30,6 +30,7 @@ _NAMES_BY_BITS = {
 }
 DTYPES = {name: DType(name, bits) for bits, names in _NAMES_BY_BITS.items() for name in names.split()}
 
+RESULT_TYPES = ("f32", "f16", "bf16", "f64", "i32")  # that an emitted kernel can store
 _OTHER_NAMES = {
     "f64": "fp64 float64 double",
     "f32": "fp32 float32 float single",

@@ -22,6 +22,7 @@ from ldsproof.model.expr import ZERO, Index
 from ldsproof.model.hardware.dtypes import DTYPES, DType
 from ldsproof.model.hardware.facts import Evidence, documented
 from ldsproof.model.hardware.targets import TARGETS, Target
+from ldsproof.model.rounding import ceil_div
 
 SMALL_FLOATS = ("fp8", "bf8", "fp6", "bf6", "fp4")  # in the order of the f8f6f4 format codes
 
@@ -77,7 +78,7 @@ class MatrixInstruction:
         return self.rows(side) * self.depth(side) * self.blocks // self.wave_size
 
     def registers(self, side: int) -> int:
-        return -(-self.items(side) * self.types[side].bits // 32)
+        return ceil_div(self.items(side) * self.types[side].bits, 32)
 
     @property
     def results(self) -> int:

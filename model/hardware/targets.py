@@ -10,6 +10,7 @@ from typing import Literal
 from ldsproof.errors import InputError
 from ldsproof.model.hardware import lds
 from ldsproof.model.hardware.facts import Evidence, documented
+from ldsproof.model.rounding import ceil_div
 
 KIB = 1024
 MAX_THREADS = 1024
@@ -78,7 +79,7 @@ class Target:
     def registers_per_wave(self, waves: int) -> int:
         """Vector registers that each of a workgroup's waves may use; they are handed out in blocks."""
         block = 8 if self.family == "gfx9" else 16
-        return self.register_file // -(-waves // SIMDS) // block * block
+        return self.register_file // ceil_div(waves, SIMDS) // block * block
 
     def __reduce__(self) -> tuple[object, tuple[str]]:
         return target, (self.name,)

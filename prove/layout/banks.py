@@ -11,7 +11,7 @@ import numpy as np
 
 from ldsproof.model.expr import Index, all_of, by_name, equal, variable
 from ldsproof.model.expr.evaluate import Array, Grid, Point, domain_size
-from ldsproof.model.hardware.banks import Conflicts, count_conflicts
+from ldsproof.model.hardware.banks import BANK_PERIOD, Conflicts, count_conflicts
 from ldsproof.model.hardware.facts import SOURCES
 from ldsproof.model.hardware.lds import Banking, Instruction
 from ldsproof.model.layout import Access
@@ -20,11 +20,9 @@ from ldsproof.model.product import Threads
 from ldsproof.prove.engine.claims import MAX_POINTS, Always, Search, other
 from ldsproof.prove.engine.decide import Obligation, Part, Witness, decide
 from ldsproof.prove.engine.solver import Undecided
-from ldsproof.prove.layout.subject import Subject, role
+from ldsproof.prove.layout.subject import Subject
 from ldsproof.prove.verdict import BankCount, Counterexample, Options, Result
 from ldsproof.status import Status
-
-BANK_PERIOD = 256  # bytes: moving all addresses by this much changes no bank
 
 
 @dataclass(frozen=True)
@@ -178,7 +176,7 @@ def _with_count(result: Result, pattern: _Pattern, access: Access, member: Point
     evidence = access.instruction.evidence
     count = BankCount(
         access.instruction.name,
-        role(access),
+        access.role,
         counted.ways,
         counted.cycles,
         counted.misaligned or partial,
@@ -217,7 +215,7 @@ def _alignment(subject: Subject, access: Access, options: Options) -> Iterator[R
 
 
 def results(subject: Subject, options: Options) -> Iterator[Result]:
-    for access in subject.lds_accesses():
+    for access in subject.tensor.lds_accesses:
         if access.instruction.bankings:
             try:
                 yield _banks(subject, access, options)

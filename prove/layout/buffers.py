@@ -67,7 +67,7 @@ def bounds(subject: Subject, room: range) -> Iterator[Obligation]:
     """`room` is where a tensor without regions of its own may lie."""
     tensor, memory = subject.tensor, subject.tensor.memory
     if parts := tuple(
-        _inside(subject, access, tensor.regions or (room,)) for access in subject.lds_accesses()
+        _inside(subject, access, tensor.regions or (room,)) for access in subject.tensor.lds_accesses
     ):
         yield Obligation("bounds", tensor.name, "every access stays inside its region", parts)
     loads: list[tuple[Access, Index]] = [(w, w.source) for w in tensor.writes if w.source is not None]
@@ -141,7 +141,9 @@ def _swaps(subject: Subject, access: Access, buffers: Buffers) -> Part:
 
 
 def swap(subject: Subject, buffers: Buffers) -> Iterator[Obligation]:
-    if buffers.count > 1 and (parts := tuple(_swaps(subject, a, buffers) for a in subject.lds_accesses())):
+    if buffers.count > 1 and (
+        parts := tuple(_swaps(subject, a, buffers) for a in subject.tensor.lds_accesses)
+    ):
         yield Obligation("swap", subject.tensor.name, "each swap reaches the next buffer", parts)
 
 
@@ -197,7 +199,7 @@ def _descriptor(name: str, box: Box) -> Iterator[Part]:
 
 def encodings(subject: Subject) -> Iterator[Obligation]:
     parts: list[Part] = []
-    for access in subject.lds_accesses():
+    for access in subject.tensor.lds_accesses:
         if access.instruction.path in ("read", "store") or (
             isinstance(access, Write) and access.offset_is_immediate
         ):

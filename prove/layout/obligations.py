@@ -41,7 +41,7 @@ def _product_results(
 
 
 def _results(layout: Layout, options: Options) -> Iterator[Result]:
-    room = range(layout.lds_bytes - (layout.buffers.count - 1) * layout.buffers.stride)
+    room = range(layout.lds_bytes - layout.buffers.last_start)
     for subject in Subject.all_of(layout):
         yield from _tensor_results(subject, range(0) if subject.tensor.regions else room, options)
         yield from _swap_results(subject, layout.buffers, options)

@@ -3,12 +3,12 @@ which its failures are told."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ldsproof.model.expr import Index, by_name
-from ldsproof.model.layout import Access, Layout, Tensor, Write
+from ldsproof.model.layout import Access, Layout, Tensor
 from ldsproof.model.placement import access_variables
 from ldsproof.model.product import Threads
 from ldsproof.prove.engine.claims import other
@@ -29,10 +29,6 @@ class Subject:
     def all_of(cls, layout: Layout) -> list[Subject]:
         return [cls(tensor, layout.threads, layout.given, layout.parameters) for tensor in layout.tensors]
 
-    def lds_accesses(self) -> Iterator[Access]:
-        yield from self.tensor.writes
-        yield from (read for read in self.tensor.reads if read.instruction.path != "global")
-
     def site(self, access: Access, at: Witness, where: Mapping[Index, Index] | None = None) -> Site:
         """The instruction, wave and lane of a witness; `where` gives their formulas if they are not plain."""
         own = access_variables(access, self.threads)
@@ -46,8 +42,10 @@ class Subject:
 
     def failure(self, message: str, at: Witness, site: Site, **values: Any) -> Counterexample:
         """Names the member of a family, if the layout is one."""
-        own = {v for access in self.lds_accesses() for v in access_variables(access, self.threads)}
-        used = {v for a in self.lds_accesses() for f in (a.base, a.active, self.given) for v in f.variables}
+        own = {v for access in self.tensor.lds_accesses for v in access_variables(access, self.threads)}
+        used = {
+            v for a in self.tensor.lds_accesses for f in (a.base, a.active, self.given) for v in f.variables
+        }
         named = self.parameters or ((v.name, v) for v in by_name(used - own))
         parameters = {name: at(formula) for name, formula in named}
         if parameters:
@@ -58,10 +56,6 @@ class Subject:
 
 def _assignments(values: Mapping[str, int]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())
-
-
-def role(access: Access) -> str:
-    return "write" if isinstance(access, Write) else "read"
 
 
 @dataclass(frozen=True)
@@ -78,4 +72,4 @@ class Site:
 
     def to_json(self) -> dict[str, Any]:
         place = {"counters": dict(self.counters), "wave": self.wave, "lane": self.lane}
-        return {"access": role(self.access), "instruction": self.access.instruction.name, **place}
+        return {"access": self.access.role, "instruction": self.access.instruction.name, **place}

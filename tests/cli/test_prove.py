@@ -5,9 +5,11 @@ import pytest
 import z3
 
 from ldsproof import api
+from ldsproof.asm import llvm
 from ldsproof.inputs import read_problems
 from ldsproof.pipeline import judge
 from tests.cli.support import SUBTILE, layout, ldsproof, logic, solution, write
+from tests.support import ROOT, needs_llvm
 
 WRONG = layout(reader="{row} & 7")
 SLOW = layout("0")
@@ -108,3 +110,17 @@ def test_a_verdict_survives_the_trip_through_the_cache(document):
     [verdict] = api.prove_files("a.yaml")
     assert verdict.report == judge(problem).report
     assert verdict.to_json() == judge(problem).to_json()
+
+
+@needs_llvm
+def test_the_cache_forgets_that_llvm_was_missing_once_it_is_there(monkeypatch):
+    Path("k.s").write_text(".set unused, 1\n" + (ROOT / "tests/audit/small_gemm.s").read_text())
+    with monkeypatch.context() as without:
+        without.setattr(llvm, "find_toolchain", lambda: None)
+        assert "needs LLVM" in ldsproof("prove", "k.s", "--block", 128).out
+    assert ldsproof("prove", "k.s", "--block", 128).code == 0
+
+
+def test_a_solution_index_of_any_length_is_bad_input_and_no_bug():
+    ran = ldsproof("prove", write("logic.yaml", logic(solution(SolutionIndex="9" * 400))))
+    assert ran.code == 2 and "SolutionIndex: expected a whole number" in ran.err

@@ -8,7 +8,7 @@ import pytest
 
 from ldsproof import api
 from ldsproof.gate import family
-from ldsproof.gate.record import AssemblyJob
+from ldsproof.gate.audit_record import AssemblyJob
 from tests.cli.support import SUBTILE, benchmark, ldsproof, logic, solution, write
 from tests.gate.test_check import LOCK, changed, check, kinds
 from tests.gate.test_sources import copy_kernel, git

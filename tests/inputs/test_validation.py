@@ -3,9 +3,9 @@
 import pytest
 
 from ldsproof.errors import InputError
-from ldsproof.inputs.tensile.datatypes import DataType
 from ldsproof.inputs.tensile.values import data_type
 from ldsproof.model.hardware.dtypes import canonical, dtype
+from ldsproof.model.schemes.datatypes import DataType
 from ldsproof.support.validation import Section, choice, flag, in_file, integer, list_of, number
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.inputs.tensile import keys
-from ldsproof.inputs.tensile.datatypes import BITS
 from ldsproof.inputs.tensile.values import CHOOSE, SKINNY, target_name
 from ldsproof.model.hardware.targets import TARGETS, Target
+from ldsproof.model.schemes.datatypes import BITS
 from ldsproof.support.validation import flag
 
 OPERANDS = ("A", "B")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ldsproof.inputs.tensile.datatypes import BITS
 from ldsproof.inputs.tensile.draft import OPERANDS, Draft, is_power_of_two
 from ldsproof.inputs.tensile.tiles import outputs_per_lane_run
+from ldsproof.model.schemes.datatypes import BITS
 
 
 def allocated_bytes(draft: Draft, tile_bytes: int) -> int:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ldsproof.inputs.tensile import values
-from ldsproof.inputs.tensile.datatypes import DataType
 from ldsproof.inputs.tensile.values import integer, integers
+from ldsproof.model.schemes.datatypes import DataType
 from ldsproof.support.validation import Reader, choice, flag
 
 TENSORS = ("A", "B", "MXSA", "MXSB", "Metadata")

@@ -10,7 +10,7 @@ from typing import Any
 from ldsproof.errors import InputError
 from ldsproof.inputs.tensile.normalise import Parameters, all_keys, check_spelling, normalise, unread
 from ldsproof.inputs.tensile.values import isa
-from ldsproof.support.validation import wrong
+from ldsproof.support.validation import whole, wrong
 
 _LIST_POSITIONS = {"ArchitectureName": 2, "ProblemType": 4, "Solutions": 5}
 _HEADINGS = {"MinimumRequiredVersion", "ProblemSizes"}
@@ -51,11 +51,9 @@ class Logic:
         """Each solution as written, with its SolutionIndex."""
         for position, entry in enumerate(self._solutions):
             solution = _mapping(entry, f"Solutions[{position}]")
-            index = solution.get("SolutionIndex", position)
-            if isinstance(index, float | str) and str(index).removesuffix(".0").isdecimal():
-                index = int(float(index))
-            if type(index) is not int:
-                raise wrong("a whole number", index, "SolutionIndex")
+            given = solution.get("SolutionIndex", position)
+            if (index := whole(given)) is None:
+                raise wrong("a whole number", given, "SolutionIndex")
             yield index, solution
 
     def parameters(self, solution: Mapping[Any, Any]) -> tuple[Parameters, tuple[str, ...]]:

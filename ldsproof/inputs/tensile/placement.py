@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ldsproof.inputs.tensile.datatypes import DataType
 from ldsproof.inputs.tensile.draft import OPERANDS, Draft, SourceKind
 from ldsproof.inputs.tensile.epilogue import allocated_bytes, occupancy_bytes
 from ldsproof.inputs.tensile.keys import TENSORS
 from ldsproof.model.rounding import ceil_div, round_up
+from ldsproof.model.schemes.datatypes import DataType
 
 PLACEMENT_KEYS = (
     "LdsOffsetA_Blk",

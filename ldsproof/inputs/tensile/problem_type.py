@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ldsproof.errors import InputError
-from ldsproof.inputs.tensile.datatypes import BITS, SMALL_FLOATS, DataType, as_fnuz, as_ocp, operand_type
 from ldsproof.inputs.tensile.draft import OPERANDS, Draft, SourceKind
 from ldsproof.inputs.tensile.keys import TYPE_KEYS
+from ldsproof.model.schemes.datatypes import BITS, SMALL_FLOATS, DataType, as_fnuz, as_ocp, operand_type
 
 _SUM_TYPES: dict[int, int] = {
     DataType.D: DataType.D,

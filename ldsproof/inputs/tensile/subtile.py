@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ldsproof.errors import InputError, Unsupported
-from ldsproof.inputs.tensile.datatypes import MODEL_NAMES, DataType
 from ldsproof.inputs.tensile.draft import OPERANDS, Draft, SourceKind, is_power_of_two
 from ldsproof.inputs.tensile.tiles import SHAPE_KEYS, derive_tiles
 from ldsproof.inputs.tensile.values import target_name
 from ldsproof.model.layout import Schedule
+from ldsproof.model.schemes.datatypes import MODEL_NAMES, DataType
 from ldsproof.model.schemes.subtile.spec import OUTPUT_TYPES, SCALE_BLOCK, SubtileSpec
 
 _MX_DEPTH = 256

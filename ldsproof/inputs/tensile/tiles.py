@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import cache
 
 from ldsproof.errors import InputError
-from ldsproof.inputs.tensile.datatypes import DataType
 from ldsproof.inputs.tensile.draft import Draft
 from ldsproof.model.hardware.matrix import matrix_instructions
 from ldsproof.model.hardware.targets import MAX_THREADS, Target
 from ldsproof.model.rounding import ceil_div
+from ldsproof.model.schemes.datatypes import DataType
 
 SHAPE_KEYS = ("MatrixInstM", "MatrixInstN", "MatrixInstK", "MatrixInstB")
 _BLOCK_KEYS = ("MatrixInstBM", "MatrixInstBN")

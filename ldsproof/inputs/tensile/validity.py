@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ldsproof.inputs.tensile.datatypes import BITS, MODEL_NAMES, DataType, operand_type
 from ldsproof.inputs.tensile.draft import OPERANDS, Draft, is_power_of_two
 from ldsproof.inputs.tensile.epilogue import occupancy_bytes, remap_bytes
 from ldsproof.inputs.tensile.loads import (
@@ -23,6 +22,7 @@ from ldsproof.inputs.tensile.tiles import SHAPE_KEYS, instruction_forms
 from ldsproof.inputs.tensile.validity_output import output_reasons
 from ldsproof.inputs.tensile.values import SKINNY
 from ldsproof.model.hardware.targets import TDM_PAD_INTERVALS
+from ldsproof.model.schemes.datatypes import BITS, MODEL_NAMES, DataType, operand_type
 
 Reasons = Iterator[str]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ldsproof.inputs.tensile.datatypes import BITS, SMALL_FLOATS, DataType
 from ldsproof.inputs.tensile.draft import Draft
 from ldsproof.inputs.tensile.epilogue import (
     accumulation,
@@ -13,6 +12,7 @@ from ldsproof.inputs.tensile.epilogue import (
     splits_globally,
 )
 from ldsproof.inputs.tensile.tiles import outputs_per_lane_run
+from ldsproof.model.schemes.datatypes import BITS, SMALL_FLOATS, DataType
 
 
 def output_reasons(draft: Draft) -> Iterator[str]:

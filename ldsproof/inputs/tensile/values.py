@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ldsproof.errors import InputError
-from ldsproof.inputs.tensile.datatypes import DataType, code_of
+from ldsproof.model.schemes.datatypes import DataType, code_of
 from ldsproof.support import validation
 from ldsproof.support.validation import Reader, list_of, whole
 from ldsproof.support.validation import wrong as wrong

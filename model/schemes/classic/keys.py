@@ -8,13 +8,11 @@ from typing import Any
 from ldsproof.errors import Unsupported
 from ldsproof.model.hardware.dtypes import DTYPES, DType
 from ldsproof.model.hardware.targets import TARGETS
+from ldsproof.model.schemes.datatypes import element_type
 
 OPERANDS = ("A", "B")
 
-# By TensileLite's type code. A pair names the type of A, then that of B.
-_TYPE_CODES = """f32 f64 c64 c128 f16 i8 i32 bf16 i8 i64 xf32 fp8_fnuz bf8_fnuz fp8_fnuz,bf8_fnuz
-    bf8_fnuz,fp8_fnuz fp8 bf8 fp8,bf8 bf8,fp8 fp6 bf6 fp4 e8m0 e5m3"""
-_TYPES = [[DTYPES[name] for name in names.split(",")] for names in _TYPE_CODES.split()]
+
 _TARGETS_BY_ISA = {target.isa: target for target in TARGETS.values()}
 
 
@@ -38,7 +36,7 @@ class Keys(dict[str, Any]):
         return int(self["Sparse"] == 2 if tensor == "Metadata" else tensor.endswith("B"))
 
     def dtype(self, key: str, axis: int = 0) -> DType:
-        return _TYPES[int(self[key])][-axis]
+        return element_type(int(self[key]), axis)
 
     def _operand_type(self, stem: str, tensor: str) -> DType:
         if tensor == "Metadata":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from ldsproof.model.hardware.dtypes import canonical
+from ldsproof.model.hardware.dtypes import DTYPES, DType, canonical
 
 
 class DataType(IntEnum):
@@ -59,6 +59,13 @@ MODEL_NAMES: dict[int, str] = {
     DataType.E8: "e8m0",
 }
 
+_ELEMENTS = MODEL_NAMES | {
+    DataType.C: "c64",
+    DataType.Z: "c128",
+    DataType.I8X4: "i8",
+    DataType.I64: "i64",
+    DataType.E5M3: "e5m3",
+}
 _BY_LETTER = {member.name.lower(): int(member) for member in DataType}
 _BY_NAME = _BY_LETTER | {name: int(code) for code, name in MODEL_NAMES.items()}
 
@@ -78,6 +85,11 @@ def code_of(spelling: str) -> int | None:
 def operand_type(code: int, axis: int) -> int:
     """The type of A (axis 0) or B (axis 1) under a code that may name a pair."""
     return int(_PAIRS[code][axis]) if code in _PAIRS else code
+
+
+def element_type(code: int, axis: int) -> DType:
+    """Of one element of that operand."""
+    return DTYPES[_ELEMENTS[operand_type(code, axis)]]
 
 
 def as_fnuz(code: int) -> int:
