@@ -54,8 +54,11 @@ class Activation:
     parameters: tuple[float, ...] = ()
 
     def __call__(self, values: Array) -> Array:
-        function = FUNCTIONS[self.name]
-        return function.apply(values, *self.parameters, *function.parameters[len(self.parameters) :])
+        return FUNCTIONS[self.name].apply(values, *self.numbers)
+
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        return *self.parameters, *FUNCTIONS[self.name].parameters[len(self.parameters) :]
 
     @property
     def error(self) -> float:

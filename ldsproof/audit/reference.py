@@ -122,12 +122,17 @@ def spacing(values: Array, dtype: str) -> Array:
     return steps
 
 
-def rounded(values: Array, dtype: str, rounding: str, clamp: bool | None) -> Array:
-    """Integers always saturate; floats of 8 bits or fewer do unless `clamp` is False."""
-    kind, step, most = FORMATS[dtype], spacing(values, dtype), largest(dtype)
-    result: Array = _TO_INTEGER.get(rounding, np.rint)(values / step) * step
+def limits(dtype: str, clamp: bool | None) -> tuple[float, float] | None:
+    """Where a type saturates. Integers always do; floats of 8 bits or fewer unless `clamp` is False."""
+    kind, most = FORMATS[dtype], largest(dtype)
     if not kind.is_float:
-        return np.clip(result, np.iinfo(kind.dtype).min, most)
-    if rounding == "rtz" or (kind.bits <= 8 if clamp is None else clamp):
-        return np.clip(result, -most, most)
+        return np.iinfo(kind.dtype).min, most
+    return (-most, most) if (kind.bits <= 8 if clamp is None else clamp) else None
+
+
+def rounded(values: Array, dtype: str, rounding: str, clamp: bool | None) -> Array:
+    kind, step = FORMATS[dtype], spacing(values, dtype)
+    result: Array = _TO_INTEGER.get(rounding, np.rint)(values / step) * step
+    if ends := limits(dtype, rounding == "rtz" or clamp):
+        return np.clip(result, *ends)
     return kind.decode(kind.encode(result))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, reduce
 from math import lcm
 from typing import Any
@@ -14,12 +15,13 @@ from ldsproof.audit.fit import check_fit, lds_bytes
 from ldsproof.audit.launch import OUTPUT_ROLES, Launch, Pointer, Scalar, Tensor, Workspace, size_of
 from ldsproof.audit.launch_file import parse_launch
 from ldsproof.audit.tensor import GRANULE_BITS
-from ldsproof.emulator.formats import FORMATS
+from ldsproof.emulator.formats import FORMATS, native_format
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.inputs.formula import truth
 from ldsproof.inputs.layout_file_section import Section
 from ldsproof.inputs.parameters import read_parameters
 from ldsproof.kernels.family import Document, Pinned, Values
+from ldsproof.kernels.result import result_under
 from ldsproof.model.expr import Index, index, maximum, total
 from ldsproof.model.expr.evaluate import value_at
 from ldsproof.model.rounding import round_up
@@ -133,9 +135,7 @@ class Contract:
         example = self.example
         grid = [*self.template["grid"], 1, 1][:3]
         sizes = tuple(resize(as_term(index(size)), 32) for size in grid)
-        size = lds_bytes(self._program, example)
-        scalars = {arg.role for arg in example.args if isinstance(arg, Scalar)}
-        is_plain = scalars <= {None, "alpha", "beta"} and not (example.activation or example.clamp)
+        size, regions = lds_bytes(self._program, example), tuple(self._regions())
         return Launches(
             example.block,
             size,
@@ -143,8 +143,8 @@ class Contract:
             dict(self._words(example)),
             self._facts,
             example.cluster,
-            tuple(self._regions()),
-            (example.factor("alpha", 1), example.factor("beta", 0)) if is_plain else None,
+            regions,
+            result_under(example, regions) if example.is_gemm else None,
         )
 
     def _regions(self) -> Iterator[Region]:
@@ -158,7 +158,8 @@ class Contract:
             if isinstance(arg, Workspace):
                 yield Region(pointer(position), as_term(index(given["bytes"])), True)
             elif isinstance(arg, Tensor):
-                yield _tensor_region(pointer(position), given, arg)
+                native = replace(arg, dtype=native_format(arg.dtype, program.target))
+                yield _tensor_region(pointer(position), _as_matrix(given, arg.role), native)
 
     def _words(self, example: Launch) -> Iterator[tuple[int, Term]]:
         """Bytes that the contract does not name are 0, as they are in a launch."""
@@ -233,6 +234,18 @@ def _conjuncts(condition: Index) -> Iterator[Index]:
             yield from _conjuncts(arg)
     else:
         yield condition
+
+
+def _as_matrix(given: Mapping[str, Any], role: str) -> Mapping[str, Any]:
+    """A vector is a row, but the scales of an operand are a column."""
+    if len(given["shape"]) > 1 or "tiling" in given:
+        return given
+    order = -1 if role in ("scaleA", "scaleB") else 1
+    return {
+        **given,
+        "shape": [1, *given["shape"]][::order],
+        "strides": [0, *given.get("strides", [1])][::order],
+    }
 
 
 def _digits(given: Mapping[str, Any]) -> list[tuple[Index, Index]]:

@@ -20,6 +20,7 @@ from ldsproof.prove.kernel.origins import (
     item,
     parting,
 )
+from ldsproof.prove.kernel.results import accumulator_of
 from ldsproof.prove.kernel.scales import demand_scales
 from ldsproof.prove.lift.contents import unbound
 from ldsproof.prove.lift.footprints import spread
@@ -162,7 +163,7 @@ class Operands:
         code = self._demands.evidence.code
         ins, accumulator = (
             code.instructions[product.at],
-            "i32" if self._tensors["D"].region.dtype == "i32" else "f32",
+            accumulator_of(self._tensors["A"].region.dtype),
         )
         multiply = multiply_of(ins, code.program.target, accumulator)
         instruction, name = multiply.instruction, ins.name

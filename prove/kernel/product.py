@@ -12,17 +12,16 @@ from numpy.typing import NDArray
 
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.doubts import Doubt, Evidence
-from ldsproof.prove.kernel.epilogue import stored_expression
 from ldsproof.prove.kernel.matrices import Matrix, batch_of
 from ldsproof.prove.kernel.operands import Operands
 from ldsproof.prove.kernel.origins import (
     Axis,
     Table,
     Unfollowed,
-    as_loaded,
     is_call,
     item,
 )
+from ldsproof.prove.kernel.results import Results
 from ldsproof.prove.kernel.sums import ANY_K, Sums
 from ldsproof.prove.lift.footprints import may_be_active, spread
 from ldsproof.prove.lift.guards import Guard, assuming
@@ -31,8 +30,6 @@ from ldsproof.prove.lift.records import Ended, Stored, Trace
 from ldsproof.prove.lift.rewrite import all_of, in_thread
 from ldsproof.prove.lift.state import members
 from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, const, eq, ite, resize, ult
-
-_RESULT_BITS = {"f32": 32, "i32": 32, "f16": 16, "bf16": 16}
 
 
 class _Cells(NamedTuple):
@@ -70,20 +67,16 @@ class _Argument:
             Demands(evidence),
         )
         regions = {region.role: region for region in self.group.launches.regions if region.role}
-        if not (regions.keys() <= {*"ABCD", "scaleA", "scaleB"} and self.group.launches.factors):
-            raise Unfollowed("sparse operands, a bias, activations and scales of the result are not followed")
-        if not all(region.is_plain if role in "ABCD" else region.shape for role, region in regions.items()):
-            raise Unfollowed("tensors that are tiled or of 6 bits are not followed")
         batch = batch_of(self.group, regions["D"])
         self.tensors = {role: Matrix(self.group, region, batch) for role, region in regions.items()}
-        self._result_type = regions["D"].dtype
-        self.sums = Sums(self.demands, Operands(self.demands, self.tensors), trace)
+        self.results = Results(self.demands, self.tensors)
+        self.sums = Sums(self.demands, Operands(self.demands, self.results.multiplied), trace)
         self._origins: list[Term] = []
         self._cells: dict[int, _Cells] = {}
 
     def make(self) -> None:
-        if self._result_type not in _RESULT_BITS or self.tensors["A"].region.shape[-1].hi > ANY_K.hi:
-            raise Unfollowed(f"a result of type {self._result_type}, or so large a K, is not followed")
+        if self.tensors["A"].region.shape[-1].hi > ANY_K.hi:
+            raise Unfollowed("so large a K is not followed")
         if not self.evidence.oracle.limits_all_turns:
             raise Unfollowed("a loop is not seen to end")
         ends = [
@@ -133,7 +126,7 @@ class _Argument:
             address=seen(reach.address), active=seen(reach.active), room=reach.room and seen(reach.room)
         )
         words = tuple(map(seen, words))
-        size, places = _RESULT_BITS[self._result_type] // 8, []
+        size, places = result.region.element_bytes, []
         if not words or reach.is_other is not FALSE or reach.size.lo < size:
             raise Unfollowed("global memory is written by other means than plain stores")
         for byte in range(0, reach.size.lo, size):
@@ -148,7 +141,7 @@ class _Argument:
                 ~is_stored,
             )
             self.demands.never(guard, ~is_right, at, "may not store just the elements that D has")
-            self._is_right_value(value, place, store, is_stored)
+            self._is_whole_sum(self.results.sum_in(value, place, store, is_stored), place, store)
             self._origins = self._origins or [axis.origin for axis in place]
             places.append(
                 [
@@ -161,20 +154,6 @@ class _Argument:
         if min(cells.rows.min(), cells.columns.min()) < 0:
             raise Unfollowed("a store lies before the corner of its tile")
         return cells
-
-    def _is_right_value(self, value: Term, place: tuple[Axis, Axis], store: Stored, is_stored: Term) -> None:
-        (alpha, beta), addend = self.group.launches.factors or (1, 0), self.tensors.get("C")
-        product, added = stored_expression(value, self._result_type, addend.region.dtype if addend else "")
-        if (
-            (product.factor != alpha and product.value is not ZERO)
-            or added.factor != beta
-            or (not beta and added.value is not ZERO)
-        ):
-            raise Unfollowed("the epilogue's factors are not alpha and beta")
-        if addend and beta:
-            is_loaded, _ = as_loaded(added.value, addend.address_of(place))
-            self.demands.never(store.guard, is_stored & ~is_loaded, store.at, "may not add its element of C")
-        self._is_whole_sum(product.value, place, store)
 
     def _is_whole_sum(self, value: Term, place: tuple[Axis, Axis], store: Stored) -> None:
         found, depth = self.sums.of(value), self.tensors["A"].region.shape[-1]

@@ -17,6 +17,7 @@ from ldsproof.asm.effects import Decoded
 from ldsproof.errors import InputError
 from ldsproof.model.hardware.targets import target
 from ldsproof.prove.lift.contents import FIRST_SLOT, Contents
+from ldsproof.prove.lift.conversions import conversion
 from ldsproof.prove.lift.footprints import spread, without_parked
 from ldsproof.prove.lift.frame import Frame
 from ldsproof.prove.lift.launches import Workgroup
@@ -63,6 +64,10 @@ class DataMachine(ValueMachine):
 
     def _evaluate(self, frame: Frame, step: Step) -> None:
         ins = step.role.ins
+        if results := conversion(frame, ins):
+            for register, value in results:
+                frame.write(register, value)
+            return None
         if ins.unit != "matrix":
             return super()._evaluate(frame, step)
         if len(ins.operands) < 4 or frame.active is not TRUE or not self._state:
@@ -110,10 +115,13 @@ class DataMachine(ValueMachine):
                 if is_global(ins) and "load" in ins.name
                 else None
             )
-        if words is None:
+        if words is None or ("d16" in ins.name and frame.lanes == 32):  # CDNA's ECC clears the other half
             return self._load(state, frame, step)
         for register, word in zip(ins.operands[0].registers, words, strict=True):
-            frame.write(register, extended(ins, word))
+            value = extended(ins, word)
+            frame.write(
+                register, (value & 0xFFFF) << 16 * ("_hi" in ins.name) if "d16" in ins.name else value
+            )
 
     def _store(self, state: State, gang: Gang, frame: Frame, step: Step) -> None:
         ins, serial = step.role.ins, self.group.serial()
@@ -129,11 +137,7 @@ class DataMachine(ValueMachine):
 
     def _input_words(self, frame: Frame, ins: Decoded, count: int) -> list[Term] | None:
         """None unless they come from a tensor that is only read."""
-        if (
-            ins.unit != "vmem"
-            or re.search("_tr|d16", ins.name)
-            or (not ins.results and payload_bytes(ins.name) < 4)
-        ):
+        if ins.unit != "vmem" or "_tr" in ins.name or (not ins.results and payload_bytes(ins.name) < 4):
             return None
         source = reach(frame, ins)
         if source.is_other is not FALSE or not self._is_input(source.address):
@@ -145,7 +149,7 @@ class DataMachine(ValueMachine):
         return bool(pointers) and pointers <= self._inputs
 
     def _lds_words(self, gang: Gang, frame: Frame, ins: Decoded, accesses: list[Access]) -> list[Term] | None:
-        if "d16" in ins.name or any(a.mode != "read" or a.address.op != "const" for a in accesses):
+        if any(a.mode != "read" or a.address.op != "const" for a in accesses):
             return None
         size, starts = accesses[0].size, [spread(self.group, access.address) for access in accesses]
         addresses = np.concatenate([start[..., None] + np.arange(size) for start in starts], axis=-1)

@@ -15,6 +15,7 @@ from ldsproof.asm.entry import entry_registers, workgroup_axes
 from ldsproof.asm.operands import EXEC, FIRST_TTMP, Instruction
 from ldsproof.asm.program import Program
 from ldsproof.asm.source import MAX_KERNARG_BYTES, declared_arguments
+from ldsproof.model.reals import Result
 from ldsproof.prove.lift.nodes import BY_LANE, BY_WAVE, Symbol
 from ldsproof.prove.lift.terms import ZERO, Term, apply, ballot, call, const, resize, ult, weighted
 
@@ -66,7 +67,7 @@ class Launches:
     facts: tuple[Term, ...] = ()
     cluster: tuple[int, int, int] | None = None  # None for any
     regions: tuple[Region, ...] = ()  # none if nothing is known of global memory
-    factors: tuple[float, float] | None = None  # alpha and beta, if nothing else is applied to the product
+    result: Result | None = None  # of a GEMM
     tiles: tuple[Coordinate, ...] = ()  # in place of the grid's axes
     aliases: Mapping[Term, Term] = field(default_factory=dict)  # how the kernel works out their numbers
 
