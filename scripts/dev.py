@@ -3,6 +3,7 @@
 python3 scripts/dev.py example          prove, emit and run one kernel
 python3 scripts/dev.py test [ARGS...]   run the tests; ARGS go to pytest
 python3 scripts/dev.py lint             run ruff and mypy
+python3 scripts/dev.py setup            only install what those two need
 """
 
 from __future__ import annotations
@@ -26,8 +27,10 @@ def call(*command: str | Path) -> None:
 
 def install(extra: str) -> None:
     """Once for each extra, and again when pyproject.toml changes."""
-    stamp, project = VENV / f"installed-{extra}", (ROOT / "pyproject.toml").read_bytes()
-    if stamp.exists() and stamp.read_bytes() == project:
+    project = (ROOT / "pyproject.toml").read_bytes()
+    stamp = VENV / f"installed-{extra}"
+    covering = [stamp, VENV / "installed-dev"] if extra == "test" else [stamp]
+    if any(each.exists() and each.read_bytes() == project for each in covering):
         return
     print(f"Installing ldsproof[{extra}] into {VENV.name}", flush=True)
     if not (PYTHON.exists() and any(VENV.glob("installed-*"))):
@@ -54,7 +57,11 @@ def main(task: str = "", *arguments: str) -> None:
         example()
     elif task == "test":
         install("test")
-        call(PYTHON, "-m", "pytest", "--numprocesses", "auto", "--maxprocesses", "8", *arguments)
+        # With worksteal, neighbouring tests stay on one worker, and so share the kernels that they build.
+        workers = ("--numprocesses", "auto", "--maxprocesses", "8", "--dist", "worksteal")
+        call(PYTHON, "-m", "pytest", *workers, *arguments)
+    elif task == "setup":
+        install("dev")
     elif task == "lint":
         install("dev")
         for tool in (["ruff", "check"], ["mypy"]):

@@ -1,8 +1,14 @@
+import gc
 import os
 import re
 
 import pytest
 from hypothesis import settings
+
+# As the command line does for itself: looking for garbage among formulas takes a sixth of the time, and
+# the idle threads of BLAS spin on the cores that other workers need.
+gc.set_threshold(100_000)
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")

@@ -58,6 +58,11 @@ class Pattern:
         return self._bitset(self.addresses[self.active])
 
     @cached_property
+    def span(self) -> range:
+        """From its first byte to its last."""
+        return range((self.bytes & -self.bytes).bit_length() - 1, self.bytes.bit_length())
+
+    @cached_property
     def bytes_by_wave(self) -> dict[int, int]:
         rows = zip(self.waves.tolist(), self.addresses, self.active, strict=True)
         return {wave: self._bitset(addresses[active]) for wave, addresses, active in rows}
@@ -117,8 +122,10 @@ class _Open:
     def racing(self, gang: Gang, pattern: Pattern, queue: str) -> list[_Race]:
         if not self._bytes & pattern.bytes:
             return []
-        races = []
+        races, start, stop = [], pattern.span.start, pattern.span.stop
         for (other, other_queue), transfer in self.accesses.items():
+            if other.span.stop <= start or other.span.start >= stop:  # far quicker than comparing the sets
+                continue
             in_order = queue == other_queue != "async"
             for wave, other_wave, common in pattern.shared_with(other) if other.bytes & pattern.bytes else ():
                 completed = transfer.completed.get(other_wave)

@@ -19,9 +19,13 @@ NAMES = [f"{name}-{targets[n % len(targets)]}" for n, (name, (targets, _)) in en
 NAMES = list(CONFIGURATIONS) if os.environ.get("LDSPROOF_ALL_KERNELS") else NAMES
 
 
+# Its reads reach as far, but four waves share the loads, which makes the kernel much shorter.
+SHORTER = {"far-gfx1250": half("gfx1250", steps=8, tiles=(10, 1), waves=(1, 4))}
+
+
 @cache
 def kernel_of(name):
-    return emit_kernel(layout_of(CONFIGURATIONS[name]))
+    return emit_kernel(layout_of(CONFIGURATIONS[name] | SHORTER.get(name, {})))
 
 
 @pytest.mark.parametrize("name", NAMES)
