@@ -80,6 +80,9 @@ class Oracle:
         """The numbers of those that polynomials do not exclude. Their terms may differ among threads."""
         return self.algebra.staying([[*known, *self._of_turns(known)] for known in questions])
 
+    def rules_out(self, conditions: Sequence[Term]) -> bool:
+        return next(self.staying([conditions]), None) is None
+
     def narrow(self, entered: Mapping[Term, Conditions]) -> None:
         """Finds a limit for each loop's turns, so that ranges show most index arithmetic not to wrap."""
         for turn, guard in sorted(entered.items(), key=lambda item: item[0].newest):
@@ -87,7 +90,7 @@ class Oracle:
                 limits = (
                     most
                     for most in _TURN_LIMITS
-                    if not [*self.staying([(*in_order(guard), ~ult(turn, most + 1))])]
+                    if self.rules_out((*in_order(guard), ~ult(turn, most + 1)))
                 )
                 if (most := next(limits, None)) is not None:
                     self.algebra.limit(turn, most)

@@ -24,6 +24,8 @@ class Study:
 
     def __init__(self, plan: Plan, launches: Launches, options: Options, unroll: int | None = None) -> None:
         self.plan, self.options, self.group = plan, options, Workgroup(plan.code.program, launches)
+        if plan.follows != "order":
+            self.group.rules_out = Oracle(self.group, {}, options.budget).rules_out
         explorer = Explorer(
             plan, self.group, options.budget // _UNITS_PER_STEP // (4 if unroll else 1), unroll
         )

@@ -303,8 +303,8 @@ def _results(frame: Frame, ins: Decoded, index: int) -> Results:
         raise NotModelled("its operands are not those of this instruction") from None
     results = results or opaque(frame, ins, index)
     if results and ins.name.endswith("cvt_u32_f32"):
-        division.note_reciprocal(frame.group, results[0][1])
-    return [(register, frame.group.aliases.get(value, value)) for register, value in results]
+        division.note_estimate(frame.group, results[0][1])
+    return [(register, frame.group.named(value)) for register, value in results]
 
 
 def execute(frame: Frame, ins: Decoded, index: int) -> None:

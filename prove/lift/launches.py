@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -17,7 +17,7 @@ from ldsproof.asm.program import Program
 from ldsproof.asm.source import MAX_KERNARG_BYTES, declared_arguments
 from ldsproof.model.reals import Result
 from ldsproof.prove.lift.nodes import BY_LANE, BY_WAVE, Symbol
-from ldsproof.prove.lift.terms import ZERO, Term, apply, ballot, call, const, resize, ult, weighted
+from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, apply, ballot, call, const, resize, ult, weighted
 
 _ROUNDING_BITS, _DENORMAL_BITS = 0x3, 0xF0  # of MODE
 MOST_WORKGROUPS = ((1 << 32) - 1, 1 << 16, 1 << 16)
@@ -100,7 +100,17 @@ class Workgroup:
             tuple[bool, Term, Term], tuple[Term, Term]
         ] = {}  # the words that each carry came from
         self.aliases = dict(launches.aliases)  # results that have a simpler name
+        self.rules_out: Callable[[Sequence[Term]], bool] = lambda _: False  # a solver's help, if there is any
         self._arguments = {**self._hidden_arguments(), **launches.arguments}
+
+    def named(self, result: Term) -> Term:
+        while (alias := self.aliases.get(result, result)) is not result:
+            result = alias
+        return result
+
+    def never(self, *conditions: Term) -> bool:
+        """Whether it is known that no launch meets them all."""
+        return FALSE in conditions or (any(c is not TRUE for c in conditions) and self.rules_out(conditions))
 
     @cached_property
     def changes_float_mode(self) -> bool:
