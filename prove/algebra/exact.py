@@ -214,9 +214,12 @@ class Exact:
         """Exact where one side is a number."""
         a, b = sorted(map(self._residue, node.args), key=lambda side: side.lo == side.hi)
         if b.lo != b.hi:
-            bits = [self._value(arg).hi.bit_length() for arg in node.args]
-            most = (1 << (min if node.op == "and" else max)(bits)) - 1
-            return as_poly(atom("free", node, hi=min(most, node.hi), varies=bool(node.varies)))
+            values, varies = [self._value(arg) for arg in node.args], bool(node.varies)
+            if node.op == "and":
+                most = min(node.hi, *(value.hi for value in values))
+                return as_poly(atom("below", node, *values, hi=most, varies=varies))
+            most = (1 << max(value.hi.bit_length() for value in values)) - 1
+            return as_poly(atom("free", node, hi=min(most, node.hi), varies=varies))
         common = as_poly(0)
         for run in re.finditer("1+", f"{b.lo % (1 << node.width):b}"[::-1]):
             is_top = run.end() == node.width

@@ -144,6 +144,8 @@ class Linear:
         elif node.kind == "floor" and factor.lo >= 0:
             rest = node.args[0] * factor - whole * node.args[1]
             yield f"(<= 0 {self._sum(rest)} {self._sum(factor * (node.args[1] - 1))})"
+        elif node.kind == "below" and factor.lo >= 0:
+            yield from (f"(<= {self._sum(whole)} {self._sum(most * factor)})" for most in node.args[1:])
         elif node.kind == "quotient" and not factor.atoms:
             dividend, by = node.args
             for case in _cases(by):

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from ldsproof.prove.algebra.conditions import at_least_0, choice, either, floor, is_0, on_side, quotient
-from ldsproof.prove.algebra.polynomials import NO, Atom, Column, Poly, as_poly
+from ldsproof.prove.algebra.polynomials import NO, Atom, Column, Poly, as_poly, atom
 
 _MOST_LIFTED = 6  # choices, that one test is split on
 
@@ -29,6 +29,8 @@ def normal(tests: Iterable[Atom], columns: Mapping[Column, Poly]) -> list[Atom]:
         args = list(map(new, node.args))
         if node.kind == "within":
             return args[0]
+        if node.kind == "below":
+            return atom(node.kind, *args, hi=node.hi)
         if node.kind in ("ge", "eq"):
             return _test(node.kind, args[0], _MOST_LIFTED)
         if node.kind == "choice":

@@ -3,6 +3,7 @@
 | kind of Atom | args            | meaning                                             |
 |--------------|-----------------|-----------------------------------------------------|
 | free         | any key         | a number of which only the range is known           |
+| below        | any key, P, Q   | a number from 0 to the lesser of P and Q            |
 | floor        | P, c            | P // c                                              |
 | quotient     | P, Q            | P // Q where Q is positive                          |
 | choice       | test, P, Q      | P if the test holds, and else Q                     |

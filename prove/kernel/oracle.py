@@ -21,7 +21,7 @@ from ldsproof.prove.lift.rewrite import substituted, symbols_in
 from ldsproof.prove.lift.terms import FALSE, TRUE, Term, call, const, ult
 
 Conditions = frozenset[Term]
-_TURN_LIMITS = [(1 << bits) - 1 for bits in (4, 8, 10, 12, 16, 20, 24, 28)]
+TURN_LIMITS = [(1 << bits) - 1 for bits in (4, 8, 10, 12, 16, 20, 24, 28)]
 _BUDGETS_PER_CLAIM = 3
 
 
@@ -89,7 +89,7 @@ class Oracle:
             if turn in self.continued:
                 limits = (
                     most
-                    for most in _TURN_LIMITS
+                    for most in TURN_LIMITS
                     if self.rules_out((*in_order(guard), ~ult(turn, most + 1)))
                 )
                 if (most := next(limits, None)) is not None:

@@ -7,9 +7,9 @@ from functools import cached_property
 
 from ldsproof.prove.kernel import addresses, banks, hazards, memory, ordering
 from ldsproof.prove.kernel.doubts import Claim, Evidence
-from ldsproof.prove.kernel.oracle import Oracle
+from ldsproof.prove.kernel.oracle import TURN_LIMITS, Oracle
 from ldsproof.prove.lift.explore import Explorer, OutOfBudget
-from ldsproof.prove.lift.launches import Launches, Workgroup
+from ldsproof.prove.lift.launches import MOST_TURNS, Launches, Workgroup
 from ldsproof.prove.lift.plan import Plan
 from ldsproof.prove.lift.records import Race, Stuck
 from ldsproof.prove.verdict import Options
@@ -23,7 +23,15 @@ class Study:
     """One exploration. With `unroll` it follows a few turns of each loop, and serves only to find faults."""
 
     def __init__(self, plan: Plan, launches: Launches, options: Options, unroll: int | None = None) -> None:
-        self.plan, self.options, self.group = plan, options, Workgroup(plan.code.program, launches)
+        self.plan, self.options = plan, options
+        if plan.follows != "order":  # a limit that is assumed must be shown afterwards
+            self._explore(launches, unroll, TURN_LIMITS[-1] + 1)
+        if plan.follows == "order" or not self.oracle.limits_all_turns:
+            self._explore(launches, unroll, MOST_TURNS)
+
+    def _explore(self, launches: Launches, unroll: int | None, most_turns: int) -> None:
+        plan, options, self.group = self.plan, self.options, Workgroup(self.plan.code.program, launches)
+        self.group.most_turns = most_turns
         if plan.follows != "order":
             self.group.rules_out = Oracle(self.group, {}, options.budget).rules_out
         explorer = Explorer(

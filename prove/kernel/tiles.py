@@ -3,53 +3,106 @@ tile's row and column can stand for the workgroup's number, and no other proof m
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
+from itertools import combinations
 from math import gcd
 
 from ldsproof.prove.kernel.doubts import Evidence
 from ldsproof.prove.kernel.matrices import Matrix, batch_of
 from ldsproof.prove.kernel.oracle import Oracle
 from ldsproof.prove.kernel.origins import Unfollowed
+from ldsproof.prove.lift.arithmetic import wide
 from ldsproof.prove.lift.launches import Coordinate, Launches, Workgroup
 from ldsproof.prove.lift.nodes import Symbol, postorder
 from ldsproof.prove.lift.records import Touch
 from ldsproof.prove.lift.rewrite import all_of, substituted, symbols_in
-from ldsproof.prove.lift.terms import Term, apply, call, eq, linear, resize, ult, weighted
+from ldsproof.prove.lift.terms import ZERO, Term, apply, call, const, eq, linear, resize, ult, weighted
 
 
 def by_tiles(evidence: Evidence) -> Launches | None:
-    """The same launches with those two as coordinates. None unless that is needed, and proved."""
-    group, launches = evidence.group, evidence.group.launches
-    try:
-        [result] = (
-            Matrix(group, r, batch_of(group, r)) for r in launches.regions if r.role == "D" and r.is_plain
-        )
-        address = next(t.reach.address for t in evidence.all(Touch) if result.is_named_in(t.reach.address))
-        place = result.place_of(address)
-    except (Unfollowed, StopIteration, ValueError):
-        return None
-    if not any(node.op in ("div", "rem") for node in postorder(axis.origin for axis in place)):
-        return None
-    numbers, tiles, aliases = [], [], dict[Term, Term]()
-    for n, ((origin, table), extent) in enumerate(zip(place, result.extents, strict=True)):
+    """The same launches with coordinates that are closer to the tile's. None unless that is needed, and
+    proved. A kernel may take several such steps."""
+    for result in (region for region in evidence.group.launches.regions if region.role == "D"):
+        named = set(symbols_in([result.start]))
+        addresses = (touch.reach.address for touch in evidence.all(Touch))
+        if not (address := next((a for a in addresses if named.issubset(symbols_in([a]))), None)):
+            return None
+        try:
+            return _split(evidence, address) or (
+                _permuted(evidence, Matrix(evidence.group, result, batch_of(evidence.group, result)), address)
+                if result.is_plain
+                else None
+            )
+        except Unfollowed:
+            return None
+    return None
+
+
+def _fresh(launches: Launches, n: int, total: Term) -> Coordinate:
+    return Coordinate(call(Symbol("tile", key=(len(launches.aliases), n), hi=max(total.hi, 1) - 1)), total)
+
+
+def _with(launches: Launches, old: list[Coordinate], new: list[Coordinate], names: dict[Term, Term]) -> Launches:
+    others = (each for each in launches.coordinates if each not in old)
+    return replace(launches, tiles=(*new, *others), aliases={**launches.aliases, **names})
+
+
+def _factors(term: Term) -> list[Term]:
+    if term.op == "mul":
+        return [factor for arg in term.args for factor in _factors(arg)]
+    is_multiple = term.op == "sum" and len(term.args) == 1
+    return [const(term.value[0]), *_factors(term.args[0])] if is_multiple else [term]
+
+
+def _halves(total: Term) -> Iterator[tuple[Term, Term]]:
+    factors = _factors(total)
+    for size in range(1, len(factors)):
+        for chosen in combinations(range(len(factors)), size):
+            first, second = (
+                reduce(Term.__mul__, (f for n, f in enumerate(factors) if (n in chosen) == side))
+                for side in (True, False)
+            )
+            yield first, second
+
+
+def _split(evidence: Evidence, address: Term) -> Launches | None:
+    """A number below a * b is a remainder and a quotient by a."""
+    launches, never = evidence.group.launches, evidence.oracle.rules_out
+    wholes = {each.number: each for each in launches.coordinates}
+    for node in postorder([address]):
+        if node.op == "div" and (whole := wholes.get(node.args[0])):
+            for size, count in _halves(whole.total):
+                by = node.args[1]
+                if never([~eq(by, size)]) and never([~eq(wide(size) * wide(count), wide(whole.total))]):
+                    rest, quotient = _fresh(launches, 0, size), _fresh(launches, 1, count)
+                    rests = apply("rem", whole.number, by), whole.number - quotient.number * by
+                    names = {node: quotient.number, **dict.fromkeys(rests, rest.number)}
+                    return _with(launches, [whole], [rest, quotient], names)
+    return None
+
+
+def _permuted(evidence: Evidence, result: Matrix, address: Term) -> Launches | None:
+    launches, numbers, tiles, names = evidence.group.launches, [], [], dict[Term, Term]()
+    for n, ((origin, table), extent) in enumerate(zip(result.place_of(address), result.extents, strict=True)):
         size = gcd(*linear(origin)[0].values()) or 1
         numbers.append(
             weighted([(part, weight // size) for part, weight in linear(origin)[0].items()], 32)
             + int(table.min()) // size
         )
-        count = resize(apply("div", extent + size - 1, size), 32)
-        tiles.append(Coordinate(call(Symbol("tile", key=(n,), hi=max(count.hi, 1) - 1)), count))
-        aliases |= {numbers[n]: tiles[n].number, numbers[n] * size: tiles[n].number * size}
+        tiles.append(_fresh(launches, n, resize(apply("div", extent + size - 1, size), 32)))
+        names |= {numbers[n]: tiles[n].number, numbers[n] * size: tiles[n].number * size}
+    if {*numbers} <= {ZERO, *(each.number for each in launches.coordinates)}:
+        return None
     for number, tile in zip(numbers, tiles, strict=True):  # one may be worked out from the other
-        aliases |= {substituted(term, {number: tile.number}): name for term, name in aliases.items()}
+        names |= {substituted(term, {number: tile.number}): name for term, name in names.items()}
     named = symbols_in(numbers)
     used = [each for each in launches.coordinates if each.number in named]
-    is_fixed = all(symbol.value.name in ("workgroup", "parameter", "by_zero") for symbol in named)
-    if not (used and is_fixed and _is_one_to_one(evidence, used, numbers, tiles)):
-        return None
-    others = (each for each in launches.coordinates if each not in used)
-    return replace(launches, tiles=(*tiles, *others), aliases=aliases)
+    fixed = (s for s in named if s.value.name in ("parameter", "by_zero"))
+    if used and {*named} == {*fixed, *(each.number for each in used)}:
+        return _with(launches, used, tiles, names) if _is_one_to_one(evidence, used, numbers, tiles) else None
+    return None
 
 
 def _is_one_to_one(

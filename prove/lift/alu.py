@@ -24,6 +24,8 @@ from ldsproof.prove.lift.arithmetic import (
 )
 from ldsproof.prove.lift.floats import RELATIONS, compare_floats
 from ldsproof.prove.lift.frame import Frame, NotModelled
+from ldsproof.prove.lift.guards import reachable
+from ldsproof.prove.lift.jumps import gathered
 from ldsproof.prove.lift.nodes import BY_LANE, Symbol
 from ldsproof.prove.lift.opaque import masks, opaque
 from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, ballot, call, const, eq, ite, join, resize, ult
@@ -116,7 +118,7 @@ def _long_sum(
     if carry is FALSE:
         frame.group.carries[subtracts, out & active, active] = a, b
     elif lows := frame.group.carries.get((subtracts, carry, active)):
-        total = high(join(lows[0], a) + join(lows[1], b) * (-1 if subtracts else 1))
+        total = high(gathered(join(lows[0], a) + join(lows[1], b) * (-1 if subtracts else 1)))
     return total, out
 
 
@@ -148,7 +150,8 @@ def _with_short(name: str, frame: Frame, ins: Decoded) -> Results:
 @_row(r"s_(?:cselect|cmov)_b(32|64)")
 def _scalar_select(bits: str, frame: Frame, ins: Decoded) -> Results:
     chosen, otherwise = (*ins.sources, ins.operands[0])[:2]
-    return _result(ins, ite(frame.get(SCC), frame.read(chosen, int(bits)), frame.read(otherwise, int(bits))))
+    test, values = frame.get(SCC), (frame.read(chosen, int(bits)), frame.read(otherwise, int(bits)))
+    return _result(ins, ite(test, *map(reachable, values, (test, ~test))))
 
 
 @_row(r"s_bitset([01])_b(32|64)")
@@ -304,7 +307,7 @@ def _results(frame: Frame, ins: Decoded, index: int) -> Results:
     results = results or opaque(frame, ins, index)
     if results and ins.name.endswith("cvt_u32_f32"):
         division.note_estimate(frame.group, results[0][1])
-    return [(register, frame.group.named(value)) for register, value in results]
+    return [(register, frame.group.named(gathered(value))) for register, value in results]
 
 
 def execute(frame: Frame, ins: Decoded, index: int) -> None:

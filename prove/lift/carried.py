@@ -11,7 +11,6 @@ from ldsproof.prove.lift.rewrite import rewritten, symbols_in
 from ldsproof.prove.lift.state import Done, State, Transfer, conditions, queue_of
 from ldsproof.prove.lift.terms import FALSE, TRUE, Term, apply, call, eq, ite, linear, resize, ult
 
-MOST_TURNS = 1 << 62
 _PREVIOUS, _SOME = -1, -2  # end the keys of symbols that stand for values of earlier turns
 _EXACT_ROUNDS = 5
 
@@ -23,9 +22,9 @@ class Turn:
 
     def __init__(self, group: Workgroup) -> None:
         self.group, self.serial = group, group.serial()
-        self.number = call(Symbol("turn", self.serial, hi=MOST_TURNS), width=64)
+        self.number = call(Symbol("turn", self.serial, hi=group.most_turns), width=64)
         self.is_first = eq(self.number, 0)
-        self._some = call(Symbol("turn", self.serial, (self.serial, _SOME), hi=MOST_TURNS), width=64)
+        self._some = call(Symbol("turn", self.serial, (self.serial, _SOME), hi=group.most_turns), width=64)
         self._implied: dict[Term, Term] = {}  # conditions share their parts
 
     def symbol(self, key: tuple[int, ...], varies: int, width: int = 32, ones: int = -1) -> Term:

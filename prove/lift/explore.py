@@ -25,6 +25,7 @@ from ldsproof.prove.lift.records import Trace, Turned, Unmet
 from ldsproof.prove.lift.rewrite import all_of
 from ldsproof.prove.lift.state import ENDED, Gang, State, merged, rejoined
 from ldsproof.prove.lift.terms import FALSE, Term, eq, linear
+from ldsproof.prove.lift.unfold import Unfolding, is_small
 from ldsproof.prove.lift.values import ValueMachine
 
 _MACHINES = {"order": Machine, "memory": ValueMachine, "data": DataMachine}
@@ -71,6 +72,7 @@ class Explorer:
             unroll,
         )
         self._open: list[_Loop] = []
+        self._endless = {header for header in self.flow.loops if not is_small(plan, header)}  # not unfolded
         self._drifting = defaultdict[int, set[int]](
             set
         )  # by header: address registers that do not come round
@@ -148,14 +150,9 @@ class Explorer:
             for register in self.plan.live(gang.index)[which]
         ]
 
-    def _pruned(self, gang: Gang) -> Gang:
-        held = gang.registers
-        gang.registers = {index: held[index] for index in self.plan.live(gang.index)[0] if index in held}
-        return gang
-
     def _merged(self, first: State, second: State) -> State:
         for gang in (*first.gangs, *second.gangs):
-            self._pruned(gang)
+            self.plan.prune(gang)
             self._budget -= sum(map(len, gang.queues.values())) // 8
         return merged(self.group, first, second)
 
@@ -173,7 +170,7 @@ class Explorer:
         for gang in state.gangs if alive else ():
             together.setdefault((gang.index, gang.calls, gang.signalled, gang.waiting), []).append(gang)
         state.gangs = [
-            reduce(partial(rejoined, self.group), map(self._pruned, gangs)) if gangs[1:] else gangs[0]
+            reduce(partial(rejoined, self.group), map(self.plan.prune, gangs)) if gangs[1:] else gangs[0]
             for gangs in together.values()
         ]
         if len(state.gangs) == 1:
@@ -209,6 +206,9 @@ class Explorer:
         mark, depth = len(self.trace.records), len(self._open)
         for slot in self._slots(state, 0):
             value_at(self.group, state, slot)
+        if unfolded := self._unfolded(state):
+            return [unfolded]
+        del self.trace.records[mark:]
         while loop := self._entered(state):
             self._open.append(loop)
             try:
@@ -224,6 +224,15 @@ class Explorer:
             finally:
                 del self._open[depth:]
         return []
+
+    def _unfolded(self, state: State) -> State | None:
+        [gang, *others] = state.gangs
+        if self.plan.follows == "order" or others or gang.index in self._endless:
+            return None
+        after = Unfolding(self.plan, self.group, self._advance).run(state)
+        if not after:
+            self._endless.add(gang.index)
+        return after
 
     def _entered(self, state: State) -> _Loop | None:
         """None if this turn is past those that are unrolled."""

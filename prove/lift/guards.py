@@ -49,6 +49,17 @@ def simplified(term: Term, guard: Guard, depth: int = _MAX_DEPTH) -> Term:
     return ite(condition, simplified(term.args[1], guard, depth), simplified(term.args[2], guard, depth))
 
 
+def reachable(choice: Term, when: Term) -> Term:
+    """A choice among constants, without those that it cannot make under a condition."""
+    if choice.leaves < 2 or choice.width == 1:
+        return choice
+    test, sides = choice.args[0], choice.args[1:]
+    conditions = when & test, when & ~test
+    if FALSE in conditions:
+        return reachable(sides[conditions[0] is FALSE], when)
+    return ite(test, *map(reachable, sides, conditions))
+
+
 def _conjuncts(condition: Term) -> Iterator[Term]:
     if condition is TRUE:
         return
@@ -98,11 +109,14 @@ def in_order(conditions: Iterable[Term]) -> list[Term]:
     return sorted(conditions, key=_rank)
 
 
-def either(first: Guard, second: Guard) -> tuple[Guard, Term]:
+def either(first: Guard, second: Guard, flag: Term | None = None) -> tuple[Guard, Term]:
     """The guard of two paths together, and a condition that tells the first from the second.
-    The paths have parted at some branch, so their guards exclude each other."""
+    The paths have parted at some branch, so their guards exclude each other. Where a guard may have
+    lost conditions, that is not relied on, and a new `flag` serves in want of anything better."""
     mine, theirs = first - second, second - first
     selector = min((literal for literal in mine if ~literal in theirs), key=_rank, default=None)
+    if flag and not selector:
+        return first & second, flag
     selector = selector or (all_of(mine) if len(mine) <= len(theirs) else ~all_of(theirs))
     joint = ite(selector, all_of(mine - {selector}), all_of(theirs - {~selector}))
     return (first & second).union(_conjuncts(joint)), selector

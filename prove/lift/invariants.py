@@ -4,6 +4,7 @@ With `t` the number of the turn, a register is the first of these that the turn 
 
     the same          4096
     affine            K - 64 * t
+    with a jump       p + 64 * t - (j < t ? K : 0)
     delayed           t == 0 ? first : f(t - 1)
     anything          a symbol, which stays uniform if the values are, and is shared by equal registers
 """
@@ -17,6 +18,7 @@ from ldsproof.prove.lift.arithmetic import high as upper
 from ldsproof.prove.lift.carried import Carried, Turn
 from ldsproof.prove.lift.frame import Frame
 from ldsproof.prove.lift.guards import simplified
+from ldsproof.prove.lift.jumps import gathered, summed
 from ldsproof.prove.lift.lanes import Dropout
 from ldsproof.prove.lift.launches import Workgroup
 from ldsproof.prove.lift.nodes import Symbol, postorder
@@ -71,6 +73,7 @@ class Invariant:
         self._runner = next(n for n, gang in enumerate(entry.gangs) if gang is entry.running)
         self._dropout = Dropout(self.turn, *(self._frame(state) for state in (before, entry)))
         self._forms: dict[Slot, _Exact | _Loose] = {}
+        self._lows: dict[Slot, Slot] = {}  # by the upper word of each pointer
         for slot, start in self._starts.items():
             if start.newest > first_serial:
                 self._forms[slot] = self._loose(start, olds[slot], start)
@@ -95,7 +98,20 @@ class Invariant:
         start = join(starts[low], starts[high])
         if start.op != "join" and starts[high].op != "const" and start.newest <= first_serial:
             pair = self._affine(start, start - join(olds[low], olds[high]))
-            self._forms[high] = _Exact(upper(pair.value), upper(pair.then))
+            self._forms[high], self._lows[high] = _Exact(upper(pair.value), upper(pair.then)), low
+
+    def _with_jump(self, start: Term, step: Term, guesses: int) -> _Exact | None:
+        if start.width == 1 or not (steps := summed(step, self.turn.number)):
+            return None
+        value = gathered(start + steps)
+        return _Exact(value, gathered(value + step), guesses)
+
+    def _upper_with_jump(self, high: Slot, news: dict[Slot, Term], guesses: int) -> _Exact | None:
+        if (low := self._lows.get(high)) is None or guesses > _MOST_GUESSES:
+            return None
+        step = join(news[low], news[high]) - join(self._value(low), self._value(high))
+        pair = self._with_jump(join(self._starts[low], self._starts[high]), step, guesses)
+        return pair and _Exact(upper(pair.value), upper(pair.then), guesses)
 
     def _frame(self, state: State) -> Frame:
         return Frame(self.group, state.gangs[self._runner].registers)
@@ -156,7 +172,8 @@ class Invariant:
             if isinstance(form, _Loose):
                 forms[slot] = self._looser(slot, form, news[slot], first_of_kin.setdefault(form, news[slot]))
             elif news[slot] is not simplified(form.then, back.guard):
-                forms[slot] = self._next_guess(slot, form, news[slot])
+                upper_word = self._upper_with_jump(slot, news, form.guesses + 1)
+                forms[slot] = upper_word or self._next_guess(slot, form, news[slot])
         has_changed, self._forms = forms != self._forms, forms
         return has_changed or self._carried.weaken(back)
 
@@ -169,6 +186,8 @@ class Invariant:
         is_set = turn.precedes(new) and guesses == 1  # more likely than that it steps from a first value
         if start.width > 1 and not is_set and turn.precedes(new - old):
             return self._affine(start, new - old, guesses)
+        if jumping := self._with_jump(start, new - old, guesses):
+            return jumping
         if old.op != "const" and old in postorder([new], lambda node: node.newest >= old.newest):
             return self._loose(start, old, new)
         return _Exact(ite(turn.is_first, start, turn.previous(new)), new, guesses)

@@ -20,6 +20,7 @@ from ldsproof.prove.lift.nodes import BY_LANE, BY_WAVE, Symbol
 from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, apply, ballot, call, const, resize, ult, weighted
 
 _ROUNDING_BITS, _DENORMAL_BITS = 0x3, 0xF0  # of MODE
+MOST_TURNS = 1 << 62  # of a loop
 MOST_WORKGROUPS = ((1 << 32) - 1, 1 << 16, 1 << 16)
 # The two segments that the runtime fills. Neither crosses a 4 GiB boundary.
 SEGMENTS = {
@@ -95,7 +96,7 @@ class Workgroup:
         self.program, self.launches, self.lanes = program, launches, program.lanes
         self.waves = -(-prod(launches.block) // self.lanes)
         self.wave, self.lane = const(np.arange(self.waves)[:, None]), const(np.arange(self.lanes))
-        self._serial = 0
+        self._serial, self.most_turns = 0, MOST_TURNS
         self.carries: dict[
             tuple[bool, Term, Term], tuple[Term, Term]
         ] = {}  # the words that each carry came from

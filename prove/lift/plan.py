@@ -19,7 +19,7 @@ from ldsproof.prove.lift.flow import Flow
 from ldsproof.prove.lift.frame import FIRST_SPILL
 from ldsproof.prove.lift.reach import address_registers, is_global
 from ldsproof.prove.lift.roles import EXEC_BITS, Role, Roles, bits
-from ldsproof.prove.lift.state import members
+from ldsproof.prove.lift.state import Gang, members
 
 # The registers that are wanted, those of them that feed addresses, and those wanted in idle lanes too.
 _Needed = tuple[int, int, int]
@@ -137,6 +137,11 @@ class Plan:
             self._live[start] = members(values), members(addresses & values)
         kept, feeding = self._live[start]
         return (kept + self.further if self.further and start in self._needed else kept), feeding
+
+    def prune(self, gang: Gang) -> Gang:
+        held = gang.registers
+        gang.registers = {index: held[index] for index in self.live(gang.index)[0] if index in held}
+        return gang
 
     def _inert_function(self, start: int, link: int) -> Step | None:
         """The one step of a function that has no bearing on the slice, and returns by these registers."""

@@ -151,9 +151,10 @@ def _chosen_registers(group: Workgroup, selector: Term, first: Gang, second: Gan
     }
 
 
-def merged(group: Workgroup, first: State, second: State) -> State:
-    """One state for two at the same place. Nothing is lost: each value becomes a choice."""
-    guard, selector = either(first.guard, second.guard)
+def merged(group: Workgroup, first: State, second: State, are_exclusive: bool = True) -> State:
+    """One state for two at the same place. Each value becomes a choice."""
+    flag = None if are_exclusive else group.unknown("path", width=1)
+    guard, selector = either(first.guard, second.guard, flag)
     gangs = []
     for mine, theirs in zip(first.gangs, second.gangs, strict=True):
         gang = mine.copy()

@@ -297,8 +297,9 @@ def _ult(a: Term, b: Term) -> Term | None:
 def _join(low: Term, high: Term) -> Term | None:
     if low.op == "resize" and low.args[0].width == 64 and resize(low.args[0] >> 32, 32) is high:
         return low.args[0]
-    if high.op == "resize" and high.args[0].op == "shr" and high.args[0].args[1].number == 32:
-        if resize(whole := high.args[0].args[0], 32) is low:
+    if high.op == "resize" and high.args[0].op == "shr" and high.args[0].args[1].number:
+        shifted, count = high.args[0].args
+        if count.lo <= 32 and resize(whole := shifted << 32 - count.lo, 32) is low:
             return whole
     elif high.op == "and" and high.args[1].number and (whole := join(low, high.args[0])).op != "join":
         return whole & (high.args[1].lo << 32 | 0xFFFF_FFFF)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ldsproof.prove.lift.footprints import without_parked
-from ldsproof.prove.lift.frame import Frame
+from ldsproof.prove.lift.frame import Frame, is_vector
+from ldsproof.prove.lift.guards import simplified
 from ldsproof.prove.lift.machine import Machine
 from ldsproof.prove.lift.plan import Step
 from ldsproof.prove.lift.reach import is_global, reach
@@ -27,5 +28,12 @@ class ValueMachine(Machine):
     def _conditional(self, state: State, gang: Gang, condition: Term, index: int) -> Iterator[State]:
         if condition.number is None and (way := self.plan.only_way(index)) is not None:
             yield self._go(state, gang, index, way)
-        else:
-            yield from super()._conditional(state, gang, condition, index)
+            return
+        for branch in super()._conditional(state, gang, condition, index):
+            for held in (other.registers for other in branch.gangs if branch.guard != state.guard):
+                held |= {
+                    register: simplified(value, branch.guard)
+                    for register, value in held.items()
+                    if value.op == "ite" and not is_vector(register)
+                }
+            yield branch
