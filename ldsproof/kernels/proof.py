@@ -71,7 +71,7 @@ class _Proof:
         results = [self._result(self.study, claim) for claim in (*self.study.claims(), self._descriptor())]
         if (launches := self.family.launches).regions:
             values = Study(Plan(self.code, follows="memory"), launches, self.options)
-            if tiled := by_tiles(values.evidence):
+            while tiled := by_tiles(values.evidence):
                 values = Study(values.plan, launches := tiled, self.options)
             results += [self._result(values, claim) for claim in values.claims()]
         if isinstance(self.family, Contract) and self.family.example.is_gemm:

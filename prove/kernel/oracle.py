@@ -23,6 +23,7 @@ from ldsproof.prove.lift.terms import FALSE, TRUE, Term, call, const, ult
 Conditions = frozenset[Term]
 TURN_LIMITS = [(1 << bits) - 1 for bits in (4, 8, 10, 12, 16, 20, 24, 28)]
 _BUDGETS_PER_CLAIM = 3
+BUDGETS_PER_GEMM_CLAIM = 60
 
 
 class _Method(NamedTuple):
@@ -46,6 +47,7 @@ class Oracle:
     ) -> None:
         self.group, self.continued, self.budget, self.queries = group, continued, budget, queries
         self.asked = self._first_unit = 0
+        self.allowance = _BUDGETS_PER_CLAIM
         self._excluded: dict[Conditions, bool] = {}
         self._untried: dict[Conditions, list[_Method]] = {}
         self._values: dict[tuple[Conditions, tuple[Term, ...], int], list[list[int]] | None] = {}
@@ -88,9 +90,7 @@ class Oracle:
         for turn, guard in sorted(entered.items(), key=lambda item: item[0].newest):
             if turn in self.continued:
                 limits = (
-                    most
-                    for most in TURN_LIMITS
-                    if self.rules_out((*in_order(guard), ~ult(turn, most + 1)))
+                    most for most in TURN_LIMITS if self.rules_out((*in_order(guard), ~ult(turn, most + 1)))
                 )
                 if (most := next(limits, None)) is not None:
                     self.algebra.limit(turn, most)
@@ -154,7 +154,7 @@ class Oracle:
     def _solutions(self, query: Query, share: float) -> Iterator[list[int]]:
         self.asked, spent = self.asked + 1, units_spent()
         self._first_unit = self._first_unit or spent
-        if spent - self._first_unit > _BUDGETS_PER_CLAIM * self.budget:
+        if spent - self._first_unit > self.allowance * self.budget:
             raise Undecided("the claim asks too much of the solver")
         yield from solutions(query.text, query.outputs, max(int(self.budget * share), 1), query.is_linear)
         if self.queries is not None and not query.outputs:

@@ -44,7 +44,9 @@ def _fresh(launches: Launches, n: int, total: Term) -> Coordinate:
     return Coordinate(call(Symbol("tile", key=(len(launches.aliases), n), hi=max(total.hi, 1) - 1)), total)
 
 
-def _with(launches: Launches, old: list[Coordinate], new: list[Coordinate], names: dict[Term, Term]) -> Launches:
+def _with(
+    launches: Launches, old: list[Coordinate], new: list[Coordinate], names: dict[Term, Term]
+) -> Launches:
     others = (each for each in launches.coordinates if each not in old)
     return replace(launches, tiles=(*new, *others), aliases={**launches.aliases, **names})
 

@@ -17,7 +17,19 @@ from ldsproof.asm.program import Program
 from ldsproof.asm.source import MAX_KERNARG_BYTES, declared_arguments
 from ldsproof.model.reals import Result
 from ldsproof.prove.lift.nodes import BY_LANE, BY_WAVE, Symbol
-from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, apply, ballot, call, const, resize, ult, weighted
+from ldsproof.prove.lift.terms import (
+    FALSE,
+    TRUE,
+    ZERO,
+    Term,
+    apply,
+    ballot,
+    call,
+    const,
+    resize,
+    ult,
+    weighted,
+)
 
 _ROUNDING_BITS, _DENORMAL_BITS = 0x3, 0xF0  # of MODE
 MOST_TURNS = 1 << 62  # of a loop
