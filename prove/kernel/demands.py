@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 from ldsproof.prove.kernel.doubts import Doubt, Evidence
 from ldsproof.prove.kernel.origins import Axis
 from ldsproof.prove.kernel.threads import Thread
+from ldsproof.prove.lift.choices import sides_of
 from ldsproof.prove.lift.guards import Guard, in_order
 from ldsproof.prove.lift.ranges import centred
-from ldsproof.prove.lift.terms import FALSE, TRUE, Term, eq, linear
+from ldsproof.prove.lift.terms import FALSE, TRUE, Term, eq
+
+_MOST_CASES = 256
 
 
 class Demands:
@@ -54,9 +58,4 @@ class Demands:
 
 def general_cases(term: Term) -> list[Term]:
     """What it is on each side of its choices, with those that have the newest symbols first."""
-    for part, weight in linear(term)[0].items():
-        if part.op == "ite":
-            rest = term - part * weight
-            cases = [case for side in part.args[1:] for case in general_cases(rest + side * weight)]
-            return sorted(dict.fromkeys(cases), key=lambda case: -case.newest)
-    return [term]
+    return sorted(dict.fromkeys(islice(sides_of(term), _MOST_CASES)), key=lambda case: -case.newest)

@@ -53,7 +53,7 @@ class Oracle:
         self._values: dict[tuple[Conditions, tuple[Term, ...], int], list[list[int]] | None] = {}
         self._requests = Counter[object]()
         self._narrow: dict[Term, Term] = {}
-        self._reached: dict[Term, list[Term]] = {}
+        self._reached: dict[tuple[Term, Term], list[Term]] = {}
 
     def excludes(self, conditions: Iterable[Term], thorough: bool = False) -> bool:
         """Whether it is shown that no launch meets them all. Unless `thorough`, one method is tried."""
@@ -181,17 +181,13 @@ class Oracle:
 
     def _facts_of(self, turn: Term) -> list[Term]:
         """All earlier turns went on: the last two, the first, and those that might have been the last."""
-        if turn not in self._reached:
-            loop = next((t for t in self.continued if t.value == turn.value._replace(key=())), None)
-            if (
-                loop is None
-                or turn.value.key[:1] not in ((), (loop.value.serial,))
-                or len(turn.value.key) > 2
-            ):
-                return []
+        loop = next((t for t in self.continued if t.value == turn.value._replace(key=())), None)
+        if loop is None or turn.value.key[:1] not in ((), (loop.value.serial,)) or len(turn.value.key) > 2:
+            return []
+        if (key := (turn, self.continued[loop])) not in self._reached:
             earlier = [turn - 1, turn - 2, const(0, 64), *crossings(loop, self.continued[loop])]
-            self._reached[turn] = [self.went_on(loop, turn, other) for other in dict.fromkeys(earlier)]
-        return self._reached[turn]
+            self._reached[key] = [self.went_on(loop, turn, other) for other in dict.fromkeys(earlier)]
+        return self._reached[key]
 
     def went_on(self, loop: Term, turn: Term, earlier: Term) -> Term:
         return ~ult(earlier, turn) | substituted(self.continued[loop], {loop: earlier})

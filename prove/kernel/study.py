@@ -32,11 +32,11 @@ class Study:
     def _explore(self, launches: Launches, unroll: int | None, most_turns: int) -> None:
         plan, options, self.group = self.plan, self.options, Workgroup(self.plan.code.program, launches)
         self.group.most_turns = most_turns
-        if plan.follows != "order":
-            self.group.rules_out = Oracle(self.group, {}, options.budget).rules_out
         explorer = Explorer(
             plan, self.group, options.budget // _UNITS_PER_STEP // (4 if unroll else 1), unroll
         )
+        if plan.follows != "order":
+            self.group.rules_out = Oracle(self.group, explorer.trace.continued, options.budget).rules_out
         self._cut_off = f"loops were followed for {unroll} turns only" if unroll else ""
         try:
             explorer.run()

@@ -1,8 +1,9 @@
 """Counters that step evenly but for one jump, as a pointer does that starts in the middle of K and wraps.
 
-    p += (n == 0 ? wrap : step);  p += (n == 1 ? wrap : step)     is     p += 2 * step + (n < 2 ? wrap - step : 0)
+    p += (n == 0 ? wrap : step);  p += (n == 1 ? wrap : step)
 
-So any number of steps leave one choice, and a loop of them has a closed form.
+is `p += 2 * step + (n < 2 ? wrap - step : 0)`. So any number of steps leave one choice, and a loop
+of them has a closed form.
 """
 
 from __future__ import annotations

@@ -62,7 +62,7 @@ class Unfolding:
                     exits.append(following)
                     continue
                 held = (gang.registers.get(n) for n in plan.live(gang.index)[0] if n in counters)
-                place = gang.index, tuple(value and value.number for value in held)
+                place = gang.index, tuple(value.number if value else None for value in held)
                 most, alike = waiting.get(place, (0, []))
                 waiting[place] = max(most, laps + (rank[gang.index] <= rank[key[0]])), [*alike, following]
         if len({state.place for state in exits}) != 1:
@@ -96,8 +96,9 @@ class Unfolding:
         added: dict[Term, frozenset[Term]] = {base: frozenset()}
         for node in postorder([value], lambda node: node is not base and node.op in ("ite", "or")):
             if node.op == "or":
-                sides = ((old, new) for old, new in (node.args, node.args[::-1]) if old in added)
-                added |= {node: added[old] | {new} for old, new in sides}
+                old, new = node.args if node.args[0] in added else node.args[::-1]
+                if old in added:
+                    added[node] = added[old] | {new}
             elif not node.args[0].varies and added.keys() >= {*node.args[1:]}:
                 added[node] = added[node.args[1]] | added[node.args[2]]
         if (more := added.get(value)) is None:

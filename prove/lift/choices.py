@@ -1,0 +1,17 @@
+"""The cases into which the choices in a sum divide it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ldsproof.prove.lift.terms import Term, linear
+
+
+def sides_of(term: Term) -> Iterator[Term]:
+    """What it is on each side of its choices. Some may be impossible, or come twice."""
+    for part, weight in linear(term)[0].items():
+        if part.op == "ite":
+            for side in part.args[1:]:
+                yield from sides_of(term + (side - part) * weight)
+            return
+    yield term
