@@ -17,7 +17,6 @@ from ldsproof.prove.lift.state import Gang, State
 from ldsproof.prove.lift.terms import Term, join
 from ldsproof.prove.lift.tidy import tidied
 
-
 _ADDS_CARRY = re.compile(r"s_(addc|subb|(add|sub)_co_ci)_u32")
 
 
