@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
-from math import lcm
+from math import gcd, lcm
 from typing import Any
 
 from ldsproof.asm.program import Program
@@ -145,6 +145,7 @@ class Contract:
             example.cluster,
             regions,
             result_under(example, regions) if example.is_gemm else None,
+            example.narrows_inputs,
         )
 
     def _regions(self) -> Iterator[Region]:
@@ -256,22 +257,10 @@ def _digits(given: Mapping[str, Any]) -> list[tuple[Index, Index]]:
 
 
 def _tensor_region(start: Term, given: Mapping[str, Any], tensor: Tensor) -> Region:
-    """Pairs of 4-bit elements along a row count as one."""
     bits, pairs, shape = FORMATS[tensor.dtype].bits, _digits(given), [*map(index, given["shape"])]
-    dimensions = [(extent, stride * bits // 8) for extent, stride in pairs]
-    *outer, (extent, stride) = pairs
-    is_paired = (
-        bits == 4
-        and stride.lo == stride.hi == 1
-        and not any((x % 2).hi for x in (extent, *(s for _, s in outer)))
-    )
-    if is_paired:
-        dimensions[-1] = extent // 2, stride
-    is_matrix = (
-        len(shape) in (2, 3)
-        and (is_paired or not bits % 8)
-        and not given.keys() & {"parts", "sparse", "block"}
-    )
+    per_byte = 8 // gcd(bits, 8)
+    dimensions = [(extent, stride * (bits * per_byte // 8)) for extent, stride in pairs]
+    is_matrix = len(shape) in (2, 3) and not given.keys() & {"parts", "block"}
     is_matrix &= len(pairs) != len(shape) or [size for size, _ in pairs] == shape
     return Region(
         start,
@@ -283,7 +272,8 @@ def _tensor_region(start: Term, given: Mapping[str, Any], tensor: Tensor) -> Reg
         bits // 8,
         tuple(map(as_term, shape)) if is_matrix else (),
         tuple(map(len, given["tiling"])) if "tiling" in given else (1,) * len(shape),
-        1 + is_paired,
+        per_byte,
+        tensor.is_sparse,
     )
 
 

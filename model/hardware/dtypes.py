@@ -53,6 +53,11 @@ ONES = {"f64": 0x3FF << 52, "f32": 0x7F << 23, "xf32": 0x7F << 23, "f16": 0x3C00
 ONES |= {"fp8": 0x38, "bf8": 0x3C, "fp8_fnuz": 0x40, "bf8_fnuz": 0x40, "fp6": 0x08, "bf6": 0x0C, "fp4": 0x2}
 
 
+def accumulator_of(name: str) -> str:
+    """The type in which products of this type are summed."""
+    return "i32" if name[0] in "iu" else "f64" if name == "f64" else "f32"
+
+
 def canonical(spelling: str) -> str:
     """`f16` from `Half`, `fp16` or itself. Whether that type will do is for the caller to say."""
     word = spelling.strip().lower()

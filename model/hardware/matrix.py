@@ -19,7 +19,7 @@ from itertools import product
 
 from ldsproof.errors import Unsupported
 from ldsproof.model.expr import ZERO, Index
-from ldsproof.model.hardware.dtypes import DTYPES, DType
+from ldsproof.model.hardware.dtypes import DTYPES, DType, accumulator_of
 from ldsproof.model.hardware.facts import Evidence, documented
 from ldsproof.model.hardware.targets import TARGETS, Target
 from ldsproof.model.rounding import ceil_div
@@ -164,7 +164,7 @@ _Table = tuple[tuple[tuple[str, ...], tuple[tuple[int, int, int, int], ...]], ..
 
 
 def _accumulator(name: str) -> DType:
-    return DTYPES[{"f64": "f64", "i8": "i32"}.get(name, "f32")]
+    return DTYPES[accumulator_of(name)]
 
 
 def _rows(target: Target, stem: str, table: _Table) -> Iterator[MatrixInstruction]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import combinations, pairwise
+from itertools import chain, combinations, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,17 +39,25 @@ class Shape:
 
     def for_rows(self, rows: NDArray[np.object_]) -> tuple[list[Atom], Iterator[Atom]]:
         """Tests without columns, which can hold if these can with the columns of any one row; and further
-        ones, that each unknown has one of its column's values."""
+        ones, that each unknown has one of its column's values, and how far any two lie apart."""
         unknowns, relations = _unknowns(list(rows.T))
         tests = normal(self.tests, dict(zip(self.columns, unknowns, strict=True)))
         distinct = {unknown.atoms[0]: n for n, unknown in enumerate(unknowns) if unknown.atoms}.values()
-        return tests + relations, (gap for n in distinct for gap in _gaps(unknowns[n], rows[:, n]))
+        gaps = (gap for n in distinct for gap in _gaps(unknowns[n], rows[:, n]))
+        return tests + relations, chain(gaps, _apart([(unknowns[n], rows[:, n]) for n in distinct]))
 
 
 def _gaps(unknown: Poly, values: NDArray[np.object_]) -> Iterator[Atom]:
     for below, above in pairwise(np.unique(values)):
         if above - below > unknown.content:
             yield either(at_least_0(unknown - above), YES, at_least_0(as_poly(below) - unknown))
+
+
+def _apart(columns: Sequence[tuple[Poly, NDArray[np.object_]]]) -> Iterator[Atom]:
+    for (first, mine), (second, theirs) in combinations(columns, 2):
+        for factor in (first.content, -first.content):
+            gap, values = first * second.content + second * factor, mine * second.content + theirs * factor
+            yield from (at_least_0(gap - min(values)), at_least_0(as_poly(max(values)) - gap))
 
 
 def _unknowns(columns: Sequence[NDArray[np.object_]]) -> tuple[list[Poly], list[Atom]]:

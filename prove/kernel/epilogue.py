@@ -56,7 +56,7 @@ def _choices(value: Term) -> Iterator[Term]:
 
 
 def _is_sum(value: Term) -> bool:
-    return is_call(value, "product") or is_call(value, "carried")
+    return any(is_call(value, name) for name in ("product", "added", "carried"))
 
 
 def _is_comparison(test: Term) -> bool:

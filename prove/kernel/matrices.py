@@ -9,12 +9,13 @@ from itertools import islice
 
 import numpy as np
 
+from ldsproof.model.hardware.dtypes import DTYPES
 from ldsproof.prove.kernel.origins import Axis, Unfollowed
 from ldsproof.prove.kernel.strides import in_parameters
 from ldsproof.prove.lift.footprints import spread
 from ldsproof.prove.lift.launches import Region, Workgroup
 from ldsproof.prove.lift.rewrite import rewritten, substituted, symbols_in
-from ldsproof.prove.lift.terms import ZERO, Term, apply, const, linear, resize, ult, weighted
+from ldsproof.prove.lift.terms import FALSE, ZERO, Term, apply, const, linear, resize, ult, weighted
 
 Place = tuple[Axis, Axis]
 
@@ -31,19 +32,28 @@ def batch_of(group: Workgroup, result: Region) -> Term:
 
 @dataclass(frozen=True)
 class Matrix:
-    """A tensor's last two dimensions, in the batch of this number."""
+    """A tensor's last two dimensions, in the batch of this number. Addresses count as its strides do."""
 
     group: Workgroup
     region: Region
     batch: Term
 
     @property
-    def extents(self) -> list[Term]:
-        return [extent for extent, _ in self.region.dimensions[-2:]]
+    def extents(self) -> tuple[Term, ...]:
+        return self.region.shape[-2:]
+
+    @property
+    def _digits(self) -> tuple[tuple[Term, Term], ...]:
+        """The sizes and strides of a row's number, and then of a column's."""
+        return self.region.dimensions[-sum(self.region.digits[-2:]) :]
 
     @property
     def _strides(self) -> list[Term]:
-        return [stride for _, stride in self.region.dimensions[-2:]]
+        return [stride for _, stride in self._digits]
+
+    @property
+    def _start(self) -> Term:
+        return self.region.start * self.region.per_byte
 
     def is_named_in(self, address: Term) -> bool:
         return set(symbols_in([address])).issuperset(symbols_in([self.region.start]))
@@ -52,14 +62,12 @@ class Matrix:
         return self.address_at([axis.term for axis in place])
 
     def address_at(self, place: Sequence[Term]) -> Term:
-        address, dimensions = self.region.start, iter(self.region.dimensions)
+        address, dimensions = self._start, iter(self.region.dimensions)
         for index, count in zip(
             (self.batch, *place)[-len(self.region.digits) :], self.region.digits, strict=True
         ):
             for size, stride in islice(dimensions, count - 1):
-                if not size.number:
-                    raise Unfollowed("the tiles of a tensor have no fixed size")
-                address += resize(apply("rem", index, size.lo), 64) * stride
+                address += resize(apply("rem", index, _fixed(size)), 64) * stride
                 index = apply("div", index, size.lo)
             address += resize(index, 64) * next(dimensions)[1]
         return address
@@ -72,18 +80,36 @@ class Matrix:
     def has(self, place: Place) -> Iterator[Term]:
         return (ult(resize(axis.term, 64), extent) for axis, extent in zip(place, self.extents, strict=True))
 
+    def has_runs(self, count: int) -> bool:
+        """Whether so many columns may lie side by side."""
+        size, stride = self.region.dimensions[-self.region.digits[-1]]
+        is_dense = 8 * (stride.number or 0) == DTYPES[self.region.dtype].bits * self.region.per_byte
+        return is_dense and (self.region.digits[-1] == 1 or not _fixed(size) % count)
+
+    def leaves_tile(self, column: Term, count: int) -> Term:
+        """Whether so many columns from this one on lie in two tiles."""
+        if self.region.digits[-1] == 1:
+            return FALSE
+        size = _fixed(self.region.dimensions[-self.region.digits[-1]][0])
+        return ~ult(apply("rem", column, size), size - count + 1)
+
     def place_of(self, address: Term) -> Place:
         """The row and column that an address seems to have."""
-        offset = resize(address - self.region.start, 32)
+        offset, digits, strides = resize(address - self._start, 32), self._digits, self._strides
         by_strides, rest = self._by_strides(offset - (constant := linear(offset)[1]))
         axes, rest = dict(by_strides), rest + constant
-        for n in sorted({0, 1} - axes.keys(), key=lambda n: (-self._strides[n].hi, n)):
-            axes[n], rest = self._divided(rest, max(self._strides[n].lo, 1))
-        if rest is not ZERO and len(by_strides) == 2:  # on a path that has found one of them to be 1
+        others = set(range(len(digits))) - axes.keys()
+        for n in sorted(others, key=lambda n: (-strides[n].hi, len(digits) > 2 and digits[n][0].hi == 1, n)):
+            axes[n], rest = self._divided(rest, max(strides[n].lo, 1))
+        if rest is not ZERO and len(by_strides) == len(digits) == 2:  # a path has found one of them to be 1
             n = int(np.ptp(axes[1].table) <= np.ptp(axes[0].table))
-            more, _ = self._divided(rest, max(self._strides[n].lo, 1))
+            more, _ = self._divided(rest, max(strides[n].lo, 1))
             axes[n] = Axis(axes[n].origin + more.origin, axes[n].table + more.table)
-        return axes[0], axes[1]
+        for n in reversed(range(len(digits) - 1)):
+            if n + 1 != self.region.digits[-2]:
+                size, upper = _fixed(digits[n][0]), axes[n + 1]
+                axes[n] = Axis(axes[n].origin + upper.origin * size, axes[n].table + upper.table * size)
+        return axes[0], axes[self.region.digits[-2]]
 
     @lru_cache(maxsize=1 << 10)  # noqa: B019 (a matrix is a value)
     def _by_strides(self, offset: Term) -> tuple[dict[int, Axis], Term]:
@@ -112,6 +138,12 @@ class Matrix:
             weighted([(part, w // stride) for part, w in parts.items() if not w % stride], 32), table
         )
         return whole, offset - whole.term * stride
+
+
+def _fixed(size: Term) -> int:
+    if not size.number:
+        raise Unfollowed("the tiles of a tensor have no fixed size")
+    return size.lo
 
 
 def _with_factor(offset: Term, factor: Term, value: int) -> Term:

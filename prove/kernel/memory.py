@@ -49,7 +49,7 @@ def _hints(reach: Reach, loads: bool, regions: Sequence[Region]) -> Iterator[Ter
     """Conditions that always hold, and have the solver compare each index with its extent."""
     ends = [reach.address, *([reach.address + reach.room] if reach.room and loads else [])]
     indices = dict.fromkeys(
-        (index_along(end - r.start, stride), extent)
+        (index_along((end - r.start) * r.per_byte, stride), extent)
         for end in ends
         for r in regions
         for extent, stride in r.dimensions

@@ -1,18 +1,21 @@
-"""What a matrix instruction's modifiers say: the types of its sources, and where their scales stand."""
+"""What a matrix instruction's modifiers say: the types of its sources, which lanes give them, and where their
+scales and indices stand."""
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ldsproof.asm.effects import Decoded
-from ldsproof.model.expr import variable
+from ldsproof.model.expr import Index, variable
 from ldsproof.model.expr.evaluate import value_at
 from ldsproof.model.hardware.matrix import MatrixInstruction, matrix_instructions
 from ldsproof.model.hardware.targets import target
 from ldsproof.prove.kernel.origins import Table, Unfollowed
+from ldsproof.prove.lift.multiply_adds import multiply_add_of
 
 _HINTS = ("matrix_a_reuse", "matrix_b_reuse")
 _DEFAULTS = {"cbsz": "0", "blgp": "0", "matrix_a_fmt": "MATRIX_FMT_FP8", "matrix_b_fmt": "MATRIX_FMT_FP8"}
@@ -30,6 +33,8 @@ class Scales(NamedTuple):
 class Multiply(NamedTuple):
     instruction: MatrixInstruction
     scales: tuple[Scales, ...]  # of each source, if it is scaled
+    lanes: tuple[tuple[int, ...], ...]  # for each source, the lane whose registers stand for each lane's
+    first_index: int = 0  # the byte at which the indices of a sparse source start
 
 
 def _scales(modifiers: dict[str, str], wave_size: int) -> tuple[Scales, ...]:
@@ -47,50 +52,89 @@ def _scales(modifiers: dict[str, str], wave_size: int) -> tuple[Scales, ...]:
     )
 
 
+def _broadcast(instruction: MatrixInstruction, cbsz: int, abid: int, blgp: int) -> tuple[Table, Table] | None:
+    """All blocks may take src0 from one of them, and blgp picks the lanes of src1. On groups of fewer blocks
+    the sources disagree."""
+    lane = np.arange(instruction.wave_size)
+    patterns = [lane, lane % 32, lane % 32 + 32, (lane + 16) % 64, *(lane % 16 + 16 * n for n in range(4))]
+    if 1 << cbsz not in (1, instruction.blocks) or abid >> cbsz or blgp >= len(patterns):
+        return None
+    return lane + (abid - blocks_of_lanes(instruction)) * instruction.n * bool(cbsz), patterns[blgp]
+
+
+def _form(
+    instruction: MatrixInstruction, modifiers: dict[str, str], scales: tuple[Scales, ...]
+) -> Multiply | None:
+    """None unless the modifiers are this instruction's."""
+    own = (tuple(range(instruction.wave_size)),) * 2
+    rest, is_cdna = _DEFAULTS | modifiers, instruction.wave_size == 64
+    numbers = {name: int(text) for name, text in modifiers.items() if text in set("01234567")}
+    cbsz, abid, blgp = (numbers.get(name, 0) for name in ("cbsz", "abid", "blgp"))
+    is_numbered = is_cdna and numbers.keys() == modifiers.keys() <= {"cbsz", "abid", "blgp"}
+    if is_numbered and instruction.blocks > 1 and instruction.accumulator.bits == 32:
+        lanes = _broadcast(instruction, cbsz, abid, blgp)
+        return lanes and Multiply(instruction, (), tuple(tuple(each.tolist()) for each in lanes))
+    if is_numbered and instruction.sparse and not cbsz and not blgp:
+        return Multiply(instruction, (), own, abid * instruction.index_items)
+    wanted = _DEFAULTS | dict(text.split(":") for text in instruction.format_modifiers.split())
+    return Multiply(instruction, scales, own) if rest == wanted else None
+
+
+@cache
 def multiply_of(ins: Decoded, target_name: str, accumulator: str) -> Multiply:
-    gpu = target(target_name)
+    gpu, is_valu = target(target_name), ins.unit != "matrix"
     modifiers = {name: text.replace(" ", "") for name, text in ins.modifiers.items() if name not in _HINTS}
     try:
         scales = _scales(modifiers, gpu.wave_size) if "_scale" in ins.name else ()
     except KeyError:
         raise Unfollowed(f"these scales of {ins.name} are not followed") from None
-    alike = [
-        each
+    name = multiply_add_of(ins) if is_valu else ins.name
+    alike = [  # the exploration has applied the modifiers of a VALU instruction
+        form
         for each in matrix_instructions(gpu)
-        if each.mnemonic == ins.name
-        and not (each.sparse or each.is_valu or each.blocks > 1)
+        if each.mnemonic == name
         and each.accumulator.name == accumulator
-        and _DEFAULTS | dict(text.split(":") for text in each.format_modifiers.split())
-        == _DEFAULTS | modifiers
+        and (form := _form(each, {} if is_valu else modifiers, scales))
     ]
     is_plain = not any(operand.negate or operand.absolute for operand in ins.operands)
-    if len(alike) != 1 or not is_plain or len(ins.operands) != 4 + len(scales):
+    if len(alike) != 1 or not (is_valu or (is_plain and len(ins.operands) == 4 + len(scales))):
         raise Unfollowed(f"this form of {ins.name} is not followed")
-    return Multiply(alike[0], scales)
+    return alike[0]
+
+
+def _tabulated(formulas: Callable[[Index, Index], tuple[Index, ...]], lanes: int, items: int) -> list[Table]:
+    """Each by [lane, item]."""
+    lane, number = variable("lane", lanes), variable("item", items)
+    return [
+        np.array([[value_at(formula, {lane: at, number: n}) for n in range(items)] for at in range(lanes)])
+        for formula in formulas(lane, number)
+    ]
 
 
 @cache
-def by_item(instruction: MatrixInstruction, side: int | None, of_scales: bool = False) -> tuple[Table, Table]:
-    """By [lane, item]: row and k of a source, row and block of its scales, or i and j of the results."""
-    count = (
-        instruction.results
-        if side is None
-        else instruction.scale_items
-        if of_scales
-        else instruction.items(side)
-    )
-    lane, number = variable("lane", instruction.wave_size), variable("item", count)
-    if side is None:
-        formulas = instruction.result(lane, number)[1:]
-    else:
-        formulas = (instruction.scale if of_scales else instruction.operand)(side, lane, number)
-    first, second = (
-        np.array(
-            [
-                [value_at(f, {lane: at, number: n}) for n in range(count)]
-                for at in range(instruction.wave_size)
-            ]
-        )
-        for f in formulas
-    )
-    return first, second
+def blocks_of_lanes(instruction: MatrixInstruction) -> Table:
+    return _tabulated(lambda lane, _: (instruction.block(lane),), instruction.wave_size, 1)[0][:, 0]
+
+
+@cache
+def item_places(instruction: MatrixInstruction, side: int) -> list[Table]:
+    """Row and k."""
+    return _tabulated(partial(instruction.operand, side), instruction.wave_size, instruction.items(side))
+
+
+@cache
+def scale_places(instruction: MatrixInstruction, side: int) -> list[Table]:
+    """Row and block of k."""
+    return _tabulated(partial(instruction.scale, side), instruction.wave_size, instruction.scale_items)
+
+
+@cache
+def index_places(instruction: MatrixInstruction) -> list[Table]:
+    """Row and k // 8."""
+    return _tabulated(instruction.sparse_index, instruction.wave_size, instruction.index_items)
+
+
+@cache
+def result_places(instruction: MatrixInstruction) -> list[Table]:
+    """Block, i and j."""
+    return _tabulated(instruction.result, instruction.wave_size, instruction.results)

@@ -6,27 +6,39 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ldsproof.model.hardware.dtypes import DTYPES, accumulator_of
 from ldsproof.model.hardware.matrix import MatrixInstruction
+from ldsproof.prove.kernel.converted import Part, part_of
 from ldsproof.prove.kernel.demands import Demands
-from ldsproof.prove.kernel.matrices import Matrix
-from ldsproof.prove.kernel.multiplies import by_item, multiply_of
+from ldsproof.prove.kernel.matrices import Matrix, Place
+from ldsproof.prove.kernel.multiplies import (
+    Multiply,
+    blocks_of_lanes,
+    item_places,
+    multiply_of,
+    result_places,
+)
 from ldsproof.prove.kernel.origins import (
     Axis,
+    Table,
     Unfollowed,
     among,
     as_loaded,
     by_tensor,
     is_call,
-    item,
     parting,
+    position,
 )
-from ldsproof.prove.kernel.results import accumulator_of
 from ldsproof.prove.kernel.scales import demand_scales
+from ldsproof.prove.kernel.spans import Span, is_whole, spans
+from ldsproof.prove.kernel.sparse import demand_indices
 from ldsproof.prove.lift.contents import unbound
 from ldsproof.prove.lift.footprints import spread
 from ldsproof.prove.lift.guards import Guard, simplified
+from ldsproof.prove.lift.nodes import Symbol
+from ldsproof.prove.lift.ranges import alignment
 from ldsproof.prove.lift.records import Product
-from ldsproof.prove.lift.terms import TRUE, Term, const, ite
+from ldsproof.prove.lift.terms import TRUE, ZERO, Term, call, const, ite, resize, ult
 
 
 class Element(NamedTuple):
@@ -35,13 +47,47 @@ class Element(NamedTuple):
     k: Axis
 
 
-class Tile(NamedTuple):
-    """The rows of src0 and src1 by [wave, i], their tensors, and the k that are summed."""
+class Side(NamedTuple):
+    """A source's tensor, its rows by [wave, block, i], and its k by [wave, block, k]."""
 
-    roles: tuple[str, str]
-    rows: tuple[Axis, Axis]
-    k: Axis  # its table is a plain list
+    role: str
+    rows: Axis
+    k: Axis
+    part: Part
+
+    @property
+    def place(self) -> Place:
+        """In the first block."""
+        return Axis(self.rows.origin, self.rows.table[:, 0]), Axis(self.k.origin, self.k.table[:, 0])
+
+
+class Tile(NamedTuple):
+    """What one instruction multiplies. Each block sums the k at `distances` from its own first one."""
+
+    sides: tuple[Side, Side]
+    first_k: Axis  # by [wave, block]
+    distances: Table
     instruction: MatrixInstruction
+
+    def result(self, waves: Table, lanes: Table, register: int) -> tuple[Place, Term]:
+        """The row of A and that of B that these threads get in a register, and the first k."""
+        number = register * 32 // self.instruction.accumulator.bits
+        blocks, *indices = (table[lanes, number] for table in result_places(self.instruction))
+        rows = {
+            side.role: Axis(side.rows.origin, side.rows.table[waves, blocks, index])
+            for side, index in zip(self.sides, indices, strict=True)
+        }
+        return (rows["A"], rows["B"]), self.first_k.origin + const(self.first_k.table[waves, blocks])
+
+    def owed(self, first_k: Term) -> Term:
+        """Unknowns that cancel if each product of two high parts has both products with a rest beside it."""
+        parts, key = [side.part for side in self.sides], tuple(self.distances.tolist())
+        if parts == ["whole", "whole"]:
+            return ZERO
+        if "whole" in parts or "high" not in parts:
+            raise Unfollowed("the parts of split operands are not multiplied as xf32 needs them")
+        marks = [call(Symbol(f"rest_of_{side.role}", key=key), first_k) for side in self.sides]
+        return marks[parts.index("rest")] * -1 if "rest" in parts else marks[0] + marks[1]
 
 
 class Operands:
@@ -49,7 +95,13 @@ class Operands:
         self._demands, self._group, self._tensors = demands, demands.group, tensors
         self._scaled: set[object] = set()
         self._elements: dict[Term, Element | None] = {}
-        self._sides: dict[object, tuple[str, Axis, Axis]] = {}
+        self._sides: dict[object, Side] = {}
+        self._demanded: set[object] = set()
+
+    @property
+    def depth(self) -> Term:
+        """K."""
+        return self._tensors["B" if self._tensors["A"].region.is_sparse else "A"].extents[1]
 
     def _writers(self, value: Term, readers: Term = TRUE) -> Term:
         """The threads whose value a `moved` brings to these."""
@@ -72,7 +124,10 @@ class Operands:
     def _guess(self, value: Term) -> Element | None:
         if is_call(value, "element"):
             roles = [role for role in "AB" if self._tensors[role].is_named_in(value.args[0])]
-            return Element(roles[0], *self._tensors[roles[0]].place_of(value.args[0])) if roles else None
+            if not roles:
+                return None
+            matrix = self._tensors[roles[0]]
+            return Element(roles[0], *matrix.place_of(position(value, matrix.region.per_byte)))
         if is_call(value, "moved") and (own := self._element(self._own(value))):
             writers = spread(self._group, value.args[0]), spread(self._group, value.args[1])
             return Element(own.role, *(Axis(axis.origin, axis.table[writers]) for axis in own[1:]))
@@ -97,95 +152,104 @@ class Operands:
             raise Unfollowed("an operand's layout depends on the path")
         return Axis(ite(test, first.origin, second.origin + int(shift.flat[0])), first.table)
 
-    def _demand(self, value: Term, threads: Term, guard: Guard, at: int) -> None:
-        """That an item is the element that it seems to be, asked of the threads that loaded it."""
+    def _demand(self, span: Span, threads: Term, guard: Guard, at: int) -> None:
+        """That its items are the elements that they seem to be, asked of the threads that loaded them."""
+        value, key = span.value, (span.value, len(span.items), span.skipped, threads, guard)
+        if key in self._demanded or not threads.hi:
+            return
+        self._demanded.add(key)
         if (
             value.op == "ite"
             and (value.args[0].op == "const" or not value.args[0].varies)
             and all(map(self._element, value.args[1:]))
         ):
             for test, side in zip((value.args[0], ~value.args[0]), value.args[1:], strict=True):
-                self._demand(
-                    side, *((threads & test, guard) if test.varies else (threads, guard | {test})), at
-                )
+                where = (threads & test, guard) if test.varies else (threads, guard | {test})
+                self._demand(span._replace(value=side), *where, at)
         elif is_call(value, "moved"):
-            self._demand(self._own(value), self._writers(value, threads), guard, at)
-        elif threads.hi and (lanes := parting(value)):
+            self._demand(span._replace(value=self._own(value)), self._writers(value, threads), guard, at)
+        elif lanes := parting(value):
             for some in (threads & lanes, threads & ~lanes):
-                self._demand(among(value, some), some, guard, at)
-        elif threads.hi:
-            element = self._element(value)
-            if not element:
-                raise Unfollowed("some lanes of an operand are not seen to come from A or from B")
-            matrix, place = self._tensors[element.role], (element.row, element.k)
-            (has_row, has_k), (is_right, is_zero) = (
-                matrix.has(place),
-                as_loaded(value, matrix.address_of(place)),
-            )
+                self._demand(span._replace(value=among(value, some)), some, guard, at)
+        elif element := self._element(value):
             text = f"may not get the element of {element.role} that it needs, or 0 past K"
-            self._demands.never(guard, has_row & ~ite(has_k, is_right, is_zero), at, text, threads)
+            self._demands.never(guard, self._fault(span, element), at, text, threads)
+        else:
+            raise Unfollowed("some lanes of an operand are not seen to come from A or from B")
 
-    def _side(self, product: Product, instruction: MatrixInstruction, side: int) -> tuple[str, Axis, Axis]:
-        """Its tensor, the rows by [wave, i], and the k by [wave, k]."""
-        bits, words, guard = instruction.types[side].bits, product.operands[side], product.guard
-        if 32 % bits or len(words) != instruction.registers(side):
-            raise Unfollowed(f"operands of {bits} bits are not followed")
-        packed, bits = max(8 // bits, 1), max(bits, 8)
-        items = [
-            by_tensor(item(simplified(word, guard), first, bits))
-            for word in words
-            for first in range(0, 32, bits)
-        ]
-        elements = [self._element(value) for value in items[: instruction.items(side) // packed]]
-        if not all(element and elements[0] and element.role == elements[0].role for element in elements):
+    def _fault(self, span: Span, element: Element) -> Term:
+        matrix, place, count = self._tensors[element.role], (element.row, element.k), len(span.items)
+        (has_row, has_k), k, per_byte = matrix.has(place), element.k.term, matrix.region.per_byte
+        address = matrix.address_of(place) + span.skipped * per_byte // 8
+        is_right, is_zero = as_loaded(span.value, address, per_byte)
+        if count > 1:  # all of them lie before K, or all past it
+            is_right &= ult(resize(k, 64) + count - 1, matrix.extents[1]) & ~matrix.leaves_tile(k, count)
+            is_zero &= ult(k, (1 << 32) - count + 1)
+        return has_row & ~ite(has_k, is_right, is_zero)
+
+    def _is_run(self, span: Span) -> bool:
+        """A mask is not expected to cut a span that K cannot."""
+        if not (element := self._element(span.value)):
+            return False
+        matrix, count = self._tensors[element.role], len(span.items)
+        is_uncut = not alignment(matrix.extents[1].ones) % count and not DTYPES[matrix.region.dtype].bits % 4
+        return matrix.has_runs(count) and (is_uncut or is_whole(span.value))
+
+    def _side(self, product: Product, multiply: Multiply, side: int) -> Side:
+        instruction, guard, at = multiply.instruction, product.guard, product.at
+        words, count = [simplified(word, guard) for word in product.operands[side]], instruction.items(side)
+        if len(words) != instruction.registers(side):
+            raise Unfollowed("an operand has not the registers that its type needs")
+        found = list(spans(words, instruction.types[side], count, self._is_run))
+        elements = [element for span in found if (element := self._element(span.value))]
+        if len(elements) < len(found) or len({element.role for element in elements}) > 1:
             raise Unfollowed("an operand is not seen to come from A or from B")
-        known = [element for element in elements if element]
-        for value in items[: len(known)]:
-            self._demand(value, TRUE, guard, product.at)
+        role, lanes = elements[0].role, np.array(multiply.lanes[side])
+        ways = frozenset(way for span in found for way in span.ways)
+        part = part_of(ways, self._tensors[role].region.dtype, self._group.launches.narrows_inputs)
+        for span in found:
+            self._demand(span, const(np.isin(np.arange(len(lanes)), lanes), 1), guard, at)
+        blocks, numbers = blocks_of_lanes(instruction)[:, None], [n for span in found for n in span.items]
         axes = []
-        for name, indices in zip(("row", "k"), by_item(instruction, side), strict=True):
-            origin = getattr(known[0], name).origin
-            table = np.stack(
-                [self._demands.from_origin(getattr(e, name), origin, guard, product.at).table for e in known],
-                axis=-1,
-            )
-            if name == "k":
-                table, origin = table * packed, origin * packed
-            table = np.repeat(table, packed, axis=-1) + np.arange(indices.shape[1]) % packed * (name == "k")
-            listed = np.zeros((self._group.waves, indices.max() + 1), np.int64)
-            listed[:, indices] = table
-            if (listed[:, indices] != table).any():
+        for name, indices in zip(("row", "k"), item_places(instruction, side), strict=True):
+            origin, tables = getattr(elements[0], name).origin, []
+            for span, element in zip(found, elements, strict=True):
+                first = self._demands.from_origin(getattr(element, name), origin, guard, at).table[:, lanes]
+                tables += [first + n * (name == "k") for n in range(len(span.items))]
+            listed = np.zeros((self._group.waves, instruction.blocks, indices.max() + 1), np.int64)
+            listed[:, blocks, indices[:, numbers]] = table = np.stack(tables, axis=-1)
+            if (listed[:, blocks, indices[:, numbers]] != table).any():
                 raise Unfollowed(f"the lanes of an operand disagree on their {name}")
             axes.append(Axis(origin, listed))
-        return known[0].role, axes[0], axes[1]
+        return Side(role, axes[0], axes[1], part)
+
+    def _scaled_side(self, product: Product, multiply: Multiply, side: int) -> Side:
+        key = multiply.instruction, multiply.lanes[side], side, product.operands[side], product.guard
+        if key not in self._sides:
+            self._sides[key] = self._side(product, multiply, side)
+        found = self._sides[key]
+        if (use := (key, multiply.scales[side:][:1], product.operands[2 + side :][:1])) not in self._scaled:
+            self._scaled.add(use)
+            matrices = self._tensors[found.role], self._tensors.get(f"scale{found.role}")
+            demand_scales(self._demands, product, multiply, side, found.place, matrices)
+        return found
 
     def tile(self, product: Product) -> Tile:
-        code = self._demands.evidence.code
-        ins, accumulator = (
-            code.instructions[product.at],
-            accumulator_of(self._tensors["A"].region.dtype),
-        )
-        multiply = multiply_of(ins, code.program.target, accumulator)
-        instruction, name = multiply.instruction, ins.name
-        sides = []
-        for side, words in enumerate(product.operands[:2]):
-            key = instruction, side, words, product.guard
-            if key not in self._sides:
-                self._sides[key] = self._side(product, instruction, side)
-            sides.append(self._sides[key])
-            if (
-                use := (key, multiply.scales[side:][:1], product.operands[2 + side :][:1])
-            ) not in self._scaled:
-                self._scaled.add(use)
-                role, *place = self._sides[key]
-                matrices = self._tensors[role], self._tensors.get(f"scale{role}")
-                demand_scales(self._demands, product, multiply, side, (place[0], place[1]), matrices)
-        (role, rows, k), (other_role, columns, other_k) = sides
-        types = [self._tensors[each].region.dtype for each in (role, other_role)]
-        if role == other_role or types != [kind.name for kind in instruction.types]:
-            raise Unfollowed(f"{name} does not multiply A and B in their types")
-        if (self._demands.from_origin(other_k, k.origin, product.guard, product.at).table != k.table).any():
+        code, accumulator = self._demands.evidence.code, accumulator_of(self._tensors["A"].region.dtype)
+        multiply = multiply_of(ins := code.instructions[product.at], code.program.target, accumulator)
+        first, second = (self._scaled_side(product, multiply, side) for side in (0, 1))
+        matrices, k = [self._tensors[side.role] for side in (first, second)], second.k
+        if first.role == second.role:
+            raise Unfollowed(f"{ins.name} does not multiply A and B")
+        if [matrix.region.is_sparse for matrix in matrices] != [multiply.instruction.sparse, False]:
+            raise Unfollowed(f"{ins.name} does not take the operand as sparse that is so")
+        if multiply.instruction.sparse:
+            matrices.append(self._tensors["metadata"])
+            demand_indices(self._demands, product, multiply, first.place, second.place[1], matrices)
+        elif (self._demands.from_origin(first.k, k.origin, product.guard, product.at).table != k.table).any():
             raise Unfollowed("the operands hold different k")
-        if (np.sort(k.table) != np.sort(k.table[0])).any():
-            raise Unfollowed("the waves sum different k")
-        return Tile((role, other_role), (rows, columns), Axis(k.origin, np.sort(k.table[0])), instruction)
+        starts = k.table.min(axis=-1)
+        distances = np.sort(k.table) - starts[..., None]
+        if (distances != distances[0, 0]).any():
+            raise Unfollowed("the waves or blocks sum different patterns of k")
+        return Tile((first, second), Axis(k.origin, starts), distances[0, 0], multiply.instruction)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -47,15 +48,15 @@ def is_call(term: Term, name: str) -> bool:
 
 @lru_cache(maxsize=1 << 15)
 def item(word: Term, first: int, bits: int) -> Term:
-    """Some bits of a word, with `element(address)` for those that are an input's."""
+    """Some bits of a word, with `element(address)` for an input's. Its key is the first bit."""
     mask, args = (1 << bits) - 1, word.args
     if not word.ones >> first & mask:
         return ZERO
     match word.op:
         case "ite":
             return ite(args[0], item(args[1], first, bits), item(args[2], first, bits))
-        case "call" if word.value.name == "input" and not first % 8:
-            return call(Symbol("element", ones=mask, hi=mask), args[0] + first // 8)
+        case "call" if word.value.name == "input":
+            return call(Symbol("element", key=(first % 8,), ones=mask, hi=mask), args[0] + first // 8)
         case "call" if word.value.name == "moved":
             return call(word.value._replace(hi=mask, ones=mask), args[0], args[1], item(args[2], first, bits))
         case "shr" if args[1].number is not None and first + args[1].lo + bits <= 32:
@@ -130,6 +131,15 @@ def parting(value: Term) -> Term | None:
     return parting(value.args[1]) or parting(value.args[2])
 
 
+def by_lanes(value: Term, threads: Term) -> Iterator[tuple[Term, Term]]:
+    """What it is in each set of threads that make its choices alike."""
+    if threads.hi and (lanes := parting(value := among(value, threads))):
+        for some in (threads & lanes, threads & ~lanes):
+            yield from by_lanes(value, some)
+    elif threads.hi:
+        yield value, threads
+
+
 def _chosen(test: Term, side: int, node: Term, args: list[Term]) -> Term | None:
     return args[side] if node.op == "ite" and node.args[0] is test else None
 
@@ -145,13 +155,19 @@ def written(term: Term) -> Term:
     return unbound(term.value.key[0], term.args[2], term.args[0], term.args[1])
 
 
-def as_loaded(value: Term, address: Term) -> tuple[Term, Term]:
-    """When an item is the element at this address, and when it is 0."""
+def position(element: Term, per_byte: int) -> Term:
+    """Its address, in parts of a byte."""
+    bit: int = element.value.key[0]
+    return element.args[0] * per_byte + bit * per_byte // 8
+
+
+def as_loaded(value: Term, address: Term, per_byte: int = 1) -> tuple[Term, Term]:
+    """When an item is the element at this address, which counts parts of a byte, and when it is 0."""
     if is_call(value, "moved"):
-        return as_loaded(written(value), address)
+        return as_loaded(written(value), address, per_byte)
     if value.op == "ite":
-        then, otherwise = as_loaded(value.args[1], address), as_loaded(value.args[2], address)
+        then, otherwise = (as_loaded(side, address, per_byte) for side in value.args[1:])
         return ite(value.args[0], then[0], otherwise[0]), ite(value.args[0], then[1], otherwise[1])
-    if is_call(value, "element"):
-        return eq(value.args[0] - address, 0), FALSE
+    if is_call(value, "element") and not value.value.key[0] * per_byte % 8:
+        return eq(position(value, per_byte) - address, 0), FALSE
     return FALSE, eq(value, 0) if value.op == "const" else FALSE

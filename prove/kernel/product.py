@@ -22,7 +22,7 @@ from ldsproof.prove.kernel.origins import (
     item,
 )
 from ldsproof.prove.kernel.results import Results
-from ldsproof.prove.kernel.sums import ANY_K, Sums
+from ldsproof.prove.kernel.sums import ANY_K, Sums, in_each_thread
 from ldsproof.prove.lift.footprints import may_be_active, spread
 from ldsproof.prove.lift.guards import Guard, assuming
 from ldsproof.prove.lift.nodes import postorder
@@ -75,7 +75,7 @@ class _Argument:
         self._cells: dict[int, _Cells] = {}
 
     def make(self) -> None:
-        if self.tensors["A"].region.shape[-1].hi > ANY_K.hi:
+        if self.sums.depth.hi > ANY_K.hi:
             raise Unfollowed("so large a K is not followed")
         if not self.evidence.oracle.limits_all_turns:
             raise Unfollowed("a loop is not seen to end")
@@ -156,7 +156,7 @@ class _Argument:
         return cells
 
     def _is_whole_sum(self, value: Term, place: tuple[Axis, Axis], store: Stored) -> None:
-        found, depth = self.sums.of(value), self.tensors["A"].region.shape[-1]
+        found, depth = self.sums.of(value), self.sums.depth
         self.sums.at = store.at
         for mine, theirs in zip(place, found.place or (), strict=False):
             if (
@@ -164,9 +164,10 @@ class _Argument:
             ).any():
                 raise Unfollowed("a sum is stored in the place of another")
         fault = ult(resize(ANY_K, 64), depth) & ~eq(found.total, 1)
-        self.demands.never(
-            store.guard, fault, store.at, "may store a sum that has some k twice or not at all"
-        )
+        for each in in_each_thread(fault):
+            self.demands.never(
+                store.guard, each, store.at, "may store a sum that has some k twice or not at all"
+            )
 
     def _counts(self, end: _End, height: int, width: int) -> dict[Term, Table]:
         """How often a wave stores each element, by the condition under which it does."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ldsproof.model.hardware.dtypes import accumulator_of
 from ldsproof.prove.engine.reals import ROUNDINGS, difference
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.epilogue import Depends, Reader
@@ -17,22 +18,18 @@ _TYPES = ("f32", "i32", "f16", "bf16", "i8", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz
 _MOST_TESTS = 8  # on which the formula of one element depends
 
 
-def accumulator_of(operand_type: str) -> str:
-    return "i32" if operand_type[0] in "iu" else "f32"
-
-
 class Results:
     """`multiplied` are the tensors that matrix instructions must take."""
 
     def __init__(self, demands: Demands, tensors: Mapping[str, Matrix]) -> None:
         wanted, regions = demands.group.launches.result, {role: each.region for role, each in tensors.items()}
-        if not wanted or regions.keys() & {"metadata", "scaleOut"}:
-            raise Unfollowed("sparse operands, and scales that the kernel chooses, are not followed")
+        if not wanted or "scaleOut" in regions:
+            raise Unfollowed("scales that the kernel chooses are not followed")
         self._demands, self._wanted, names = demands, wanted, wanted.value.names
         self._added = {role: tensor for role, tensor in tensors.items() if role in {*names, "C"}}
         self.multiplied = {role: tensor for role, tensor in tensors.items() if role not in self._added}
-        if not all(r.is_plain if role in {*"ABCD", *names} else r.shape for role, r in regions.items()):
-            raise Unfollowed("tensors that are tiled or of 6 bits are not followed")
+        if not all(r.is_plain if role in {*"CD", *names} else r.shape for role, r in regions.items()):
+            raise Unfollowed("a result that is tiled or in parts is not followed")
         for role in sorted(regions.keys() & {*names, "D"}):
             if regions[role].dtype not in _TYPES:
                 raise Unfollowed(f"{role} of type {regions[role].dtype} is not followed")

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.matrices import Matrix, Place
-from ldsproof.prove.kernel.multiplies import Multiply, by_item
-from ldsproof.prove.kernel.origins import Axis, Unfollowed, among, as_loaded, item, parting
+from ldsproof.prove.kernel.multiplies import Multiply, scale_places
+from ldsproof.prove.kernel.origins import Axis, Unfollowed, as_loaded, by_lanes, item
 from ldsproof.prove.lift.guards import simplified
 from ldsproof.prove.lift.records import Product
-from ldsproof.prove.lift.terms import Term, const, eq, ite, resize, ult
+from ldsproof.prove.lift.terms import const, eq, ite, resize, ult
 
 _ONE = {32: 0, 64: 127}  # as a constant operand, by the size of a wave
 
@@ -26,7 +24,7 @@ def demand_scales(
     matrices: tuple[Matrix, Matrix | None],
 ) -> None:
     """`place` has rows by [wave, i] and k by [wave, k]. `matrices` are the source and its scales."""
-    (instruction, all_scales), (operand, tensor), (rows, k) = multiply, matrices, place
+    (instruction, all_scales, *_), (operand, tensor), (rows, k) = multiply, matrices, place
     words = product.operands[2 + side] if all_scales else ()
     written = demands.evidence.code.instructions[product.at].operands[4 + side :][:1]
     if not tensor:
@@ -46,14 +44,14 @@ def demand_scales(
     is_shared = instruction.wave_size == 32 and instruction.rows(side) == 16
     threads = const((lanes // 16 == scales.half) | (not is_shared), 1)
     for n, (row, number) in enumerate(
-        zip(*(table.T for table in by_item(instruction, side, True)), strict=True)
+        zip(*(table.T for table in scale_places(instruction, side)), strict=True)
     ):
         byte = scales.first_byte + n
         value = item(simplified(words[byte // 4], guard), 8 * (byte % 4), 8)
         first_k = k.origin + const(blocks[:, number, 0] * block)
         own = Axis(rows.origin, rows.table[:, row]).term, first_k >> block.bit_length() - 1
         address, index = tensor.address_at(own), resize(own[1], 64)
-        for part, some in _by_lanes(value, threads):
+        for part, some in by_lanes(value, threads):
             is_right, is_zero = as_loaded(part, address)
             is_harmless = is_zero | is_right & ult(
                 index, tensor.padded_depth
@@ -62,11 +60,3 @@ def demand_scales(
             demands.never(
                 guard, fault, at, f"may not get the scale of {operand.region.role} that it needs", some
             )
-
-
-def _by_lanes(value: Term, threads: Term) -> Iterator[tuple[Term, Term]]:
-    if threads.hi and (lanes := parting(value := among(value, threads))):
-        for some in (threads & lanes, threads & ~lanes):
-            yield from _by_lanes(value, some)
-    elif threads.hi:
-        yield value, threads

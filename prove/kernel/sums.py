@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ldsproof.prove.kernel.demands import Demands, general_cases
-from ldsproof.prove.kernel.multiplies import by_item
 from ldsproof.prove.kernel.operands import Operands, Tile
 from ldsproof.prove.kernel.origins import Axis, Unfollowed, is_call, written
 from ldsproof.prove.lift.footprints import spread
-from ldsproof.prove.lift.nodes import BY_LANE, BY_WAVE, Symbol
+from ldsproof.prove.lift.nodes import BY_LANE, BY_WAVE, Symbol, postorder
+from ldsproof.prove.lift.ranges import centred
 from ldsproof.prove.lift.records import Trace
-from ldsproof.prove.lift.rewrite import substituted, symbols_in
-from ldsproof.prove.lift.terms import ZERO, Term, apply, call, eq, ite, linear, resize, ult
+from ldsproof.prove.lift.rewrite import in_thread, substituted, symbols_in
+from ldsproof.prove.lift.terms import ZERO, Term, apply, call, const, eq, ite, linear, resize, ult
 
 ANY_K = call(Symbol("k", hi=(1 << 28) - 1))
 
@@ -44,11 +45,23 @@ def _hits(origin: Term, distances: tuple[int, ...]) -> Term:
     return total
 
 
+def in_each_thread(term: Term) -> list[Term]:
+    """Its different values. Where threads share out the k, these are few, and simpler than the whole."""
+    nodes = [*postorder([term], lambda node: node.varies)]
+    if not nodes or any(node.op == "ballot" for node in nodes):
+        return [term]
+    tables = np.stack(np.broadcast_arrays(*(node.data for node in nodes if node.op == "const")), axis=-1)
+    _, firsts = np.unique(tables.reshape(-1, tables.shape[-1]), axis=0, return_index=True)
+    threads = zip(*np.unravel_index(firsts, tables.shape[:2]), strict=True)
+    return [*dict.fromkeys(in_thread(term, const(wave), const(lane)) for wave, lane in threads)]
+
+
 class Sums:
     def __init__(self, demands: Demands, operands: Operands, trace: Trace) -> None:
         self._demands, self._operands, self._trace, self._group = demands, operands, trace, demands.group
         self._tiles: dict[int, Tile] = {}
         self._sums: dict[tuple[Term, Symbol | None], Sum] = {}
+        self.depth = operands.depth
         self.at = 0  # the statement that was looked at last
 
     def of(self, value: Term, base: Symbol | None = None) -> Sum:
@@ -79,22 +92,18 @@ class Sums:
         self.at = product.at
         if link.value.serial not in self._tiles:
             self._tiles[link.value.serial] = self._operands.tile(product)
-        tile, (waves, lanes) = self._tiles[link.value.serial], self._threads(link)
-        indices = by_item(tile.instruction, None)
-        axes = [
-            Axis(rows.origin, rows.table[waves, at[lanes, link.value.key[0]]])
-            for rows, at in zip(tile.rows, indices, strict=True)
-        ]
-        place = self._common(
-            before.place, (axes[0], axes[1]) if tile.roles[0] == "A" else (axes[1], axes[0]), product.guard
+        tile = self._tiles[link.value.serial]
+        place, first_k = tile.result(*self._threads(link), link.value.key[0])
+        place_of_all = self._common(before.place, place, product.guard)
+        before = before._replace(place=place_of_all, besides=before.besides + tile.owed(first_k))
+        if "rest" in (side.part for side in tile.sides):
+            return before
+        shift, runs = int(spread(self._group, linear(first_k)[1])[0, 0]), dict(before.runs)
+        runs[first_k - shift] = (
+            *runs.get(first_k - shift, ()),
+            *(tile.distances + centred(shift, 32)).tolist(),
         )
-        origin = tile.k.origin - (shift := linear(tile.k.origin)[1])
-        runs = dict(before.runs)
-        runs[origin] = (
-            *runs.get(origin, ()),
-            *((tile.k.table + shift.lo + (1 << 31)) % (1 << 32) - (1 << 31)).tolist(),
-        )
-        return before._replace(place=place, runs=tuple(runs.items()))
+        return before._replace(runs=tuple(runs.items()))
 
     def _common(
         self, first: tuple[Axis, Axis] | None, second: tuple[Axis, Axis] | None, guard: frozenset[Term]
@@ -116,10 +125,21 @@ class Sums:
         if is_call(value, "carried") and value.value in self._trace.recurrences:
             whole, threads = self._after_turns(value.value, base), self._threads(value)
             place = whole.place and tuple(Axis(axis.origin, axis.table[threads]) for axis in whole.place)
-            return whole._replace(place=place)  # type: ignore[arg-type]
+            there = partial(in_thread, wave=const(threads[0]), lane=const(threads[1]))
+            runs = tuple((there(origin), distances) for origin, distances in whole.runs)
+            if len(dict(runs)) < len(runs):
+                return Sum(place, (), there(whole.total), whole.base)  # type: ignore[arg-type]
+            return Sum(place, runs, there(whole.besides), whole.base)  # type: ignore[arg-type]
+        if is_call(value, "added"):
+            return self._both(*(self.of(arg, base) for arg in value.args))
         if value.op == "ite" and (value.args[0].op == "const" or not value.args[0].varies):
             return self._either(value.args[0], self.of(value.args[1], base), self.of(value.args[2], base))
         raise Unfollowed("a value is not seen to be a sum of products, started at 0")
+
+    def _both(self, first: Sum, second: Sum) -> Sum:
+        if first.base or second.base:
+            raise Unfollowed("accumulators are added to each other in a loop")
+        return Sum(self._common(first.place, second.place, frozenset()), (), first.total + second.total)
 
     def _either(self, test: Term, first: Sum, second: Sum) -> Sum:
         if first.base != second.base:
@@ -131,12 +151,14 @@ class Sums:
                 ite(test, first.total, second.total),
                 first.base,
             )
-        if not first.place or not second.place or first.total is not second.total:
-            raise Unfollowed("the lanes of one register hold sums over different k")
+        if not first.place or not second.place:
+            raise Unfollowed("only some lanes of a register hold sums")
         here, axes = spread(self._group, test), []
         for mine, theirs in zip(first.place, second.place, strict=True):
             other = self._demands.from_origin(theirs, mine.origin, frozenset(), self.at)
             axes.append(Axis(mine.origin, np.where(here, mine.table, other.table)))
+        if first.total is not second.total:
+            first = first._replace(runs=(), besides=ite(test, first.total, second.total))
         return first._replace(place=(axes[0], axes[1]))
 
     def _after_turns(self, symbol: Symbol, base: Symbol | None) -> Sum:
@@ -148,9 +170,8 @@ class Sums:
         if not before.place and any(axis.origin.newest >= turn.newest for axis in step.place or ()):
             raise Unfollowed("an accumulator's row or column changes from turn to turn")
         only = self._turn_of_k(turn, step)
-        self._demands.never(
-            guard, ~eq(step.total, 0) & ~eq(turn, only), self.at, "may add one k in two turns"
-        )
+        for fault in in_each_thread(~eq(step.total, 0) & ~eq(turn, only)):
+            self._demands.never(guard, fault, self.at, "may add one k in two turns")
         added = ite(ult(only, turn), substituted(step.total, {turn: only}), ZERO)
         return before._replace(
             place=self._common(before.place, step.place, guard), besides=before.besides + added

@@ -51,12 +51,12 @@ def unbound(level: int, body: Term, wave: Term, lane: Term) -> Term:
 
 
 class _Owners(NamedTuple):
-    """For each byte of LDS: its slot or -1, the writer's wave and lane, and its place in the dword."""
+    """For each byte of LDS: its slot or -1, the writer's wave and lane, and its first bit in the dword."""
 
     slot: Places
     wave: Places
     lane: Places
-    byte: Places
+    bit: Places
 
 
 class Contents:
@@ -116,36 +116,35 @@ class Contents:
                 starts = spread(self._group, place.address)[waves, lanes]
                 for byte in range(place.size):
                     at = starts + byte
-                    owners.slot[at], owners.wave[at], owners.lane[at], owners.byte[at] = (
-                        slot,
-                        waves,
-                        lanes,
-                        byte,
-                    )
+                    owners.slot[at], owners.wave[at], owners.lane[at] = slot, waves, lanes
+                    owners.bit[at] = 8 * byte
             self._owners[slots] = owners
         return self._owners[slots]
 
-    def read(self, gang: Gang, addresses: Places) -> Term:
-        """The dword, or the low part of one, whose bytes lie at these addresses [wave, lane, byte]."""
+    def read(self, gang: Gang, addresses: Places, bits: int = 8) -> Term:
+        """The dword, or the low part of one, whose pieces of so many bits lie at these addresses
+        [wave, lane, piece], which count such pieces."""
         held, limit = gang.registers, self._group.launches.lds_bytes
         known = tuple(sorted(slot for slot in self._places if slot in held and not _is_unknown(held[slot])))
-        owners = _Owners(*(column[np.minimum(addresses, limit)] for column in self._owners_of(known)))
-        size = next(size for size in (4, 2, 1) if _is_in_runs(owners, size))
-        starts = range(0, addresses.shape[-1], size)
+        byte, bit = np.divmod(addresses * bits, 8)
+        owners = _Owners(*(column[np.minimum(byte, limit)] for column in self._owners_of(known)))
+        owners = owners._replace(bit=np.where(owners.slot < 0, 0, owners.bit + bit))
+        size = next(size for size in (32, 16, 8, 4, 2) if _is_in_runs(owners, size // bits, bits))
+        starts = range(0, addresses.shape[-1], size // bits)
         return sum(
-            (self._run(held, _Owners(*(c[..., n] for c in owners)), size) << 8 * n for n in starts), ZERO
+            (self._run(held, _Owners(*(c[..., n] for c in owners)), size) << bits * n for n in starts), ZERO
         )
 
-    def _run(self, held: dict[int, Term], owners: _Owners, size: int) -> Term:
+    def _run(self, held: dict[int, Term], owners: _Owners, bits: int) -> Term:
         value: Term | None = None
-        for (slot, byte), here in _groups(owners):
+        for (slot, first), here in _groups(owners):
             if slot < 0:
-                part = self._group.unknown("unwritten", 3, ones=(1 << 8 * size) - 1)
+                part = self._group.unknown("unwritten", 3, ones=(1 << bits) - 1)
             else:
                 writer = (
                     const(np.where(here, column, column[here][0])) for column in (owners.wave, owners.lane)
                 )
-                part = moved(held[slot] >> 8 * byte & (1 << 8 * size) - 1, *writer)
+                part = moved(held[slot] >> first & (1 << bits) - 1, *writer)
             value = part if value is None else ite(const(here, 1), part, value)
         assert value
         return value
@@ -155,17 +154,15 @@ def _is_unknown(value: Term) -> bool:
     return value.op == "call" and value.value.name in ("unknown", "carried")
 
 
-def _is_in_runs(owners: _Owners, size: int) -> bool:
-    """Whether each `size` bytes come from one thread's dword, in their order."""
-    if owners.slot.shape[-1] % size:
+def _is_in_runs(owners: _Owners, count: int, bits: int) -> bool:
+    """Whether each `count` pieces come from one thread's dword, in their order."""
+    if owners.slot.shape[-1] % count:
         return False
-    slot, wave, lane, byte = (column.reshape(-1, size) for column in owners)
+    slot, wave, lane, bit = (column.reshape(-1, count) for column in owners)
     alike = all((column == column[:, :1]).all() for column in (slot, wave, lane))
-    return alike and bool(((byte - byte[:, :1] == np.arange(size)) | (slot < 0)).all())
+    return alike and bool(((bit - bit[:, :1] == np.arange(count) * bits) | (slot < 0)).all())
 
 
 def _groups(owners: _Owners) -> Iterator[tuple[tuple[int, int], NDArray[np.bool_]]]:
-    for slot, byte in sorted(
-        set(zip(owners.slot.ravel().tolist(), owners.byte.ravel().tolist(), strict=True))
-    ):
-        yield (slot, byte), (owners.slot == slot) & (owners.byte == byte)
+    for slot, bit in sorted(set(zip(owners.slot.ravel().tolist(), owners.bit.ravel().tolist(), strict=True))):
+        yield (slot, bit), (owners.slot == slot) & (owners.bit == bit)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import partial
+from math import gcd
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from ldsproof.prove.lift.conversions import conversion
 from ldsproof.prove.lift.footprints import spread, without_parked
 from ldsproof.prove.lift.frame import Frame
 from ldsproof.prove.lift.launches import Workgroup
+from ldsproof.prove.lift.multiply_adds import MultiplyAdds
 from ldsproof.prove.lift.nodes import Symbol
 from ldsproof.prove.lift.plan import Plan, Step
 from ldsproof.prove.lift.reach import is_global, reach, tile_of
@@ -49,6 +51,7 @@ class DataMachine(ValueMachine):
             for s in symbols_in([r.start])
         }
         self._state: State | None = None
+        self._multiply_adds = MultiplyAdds(group, trace)
 
     def registers_at_entry(self) -> dict[int, Term]:
         return super().registers_at_entry() | {STORES: ZERO}
@@ -63,16 +66,24 @@ class DataMachine(ValueMachine):
         return super()._branch(state, gang, frame, step)
 
     def _evaluate(self, frame: Frame, step: Step) -> None:
-        ins = step.role.ins
-        if results := conversion(frame, ins):
+        ins, place = step.role.ins, (self._state.guard if self._state else frozenset(), step.last)
+        if ins.unit == "matrix":
+            return self._multiply(frame, step)
+        if results := conversion(frame, ins) or self._multiply_adds.before(frame, ins, *place):
             for register, value in results:
                 frame.write(register, value)
-            return None
-        if ins.unit != "matrix":
-            return super()._evaluate(frame, step)
+        else:
+            super()._evaluate(frame, step)
+        frame.registers.update(self._multiply_adds.after(frame, ins, *place))
+        return None
+
+    def _multiply(self, frame: Frame, step: Step) -> None:
+        ins = step.role.ins
         if len(ins.operands) < 4 or frame.active is not TRUE or not self._state:
             return frame.forget(ins.writes)
         result, first, second, start, *scales = ins.operands
+        if re.match("v_s(mfmac|wmmac)", ins.name):  # it adds in place, and has indices
+            start, scales = result, [start]
         serial, sources = self.group.serial(), (first, second, *scales)
         operands = tuple(tuple(map(frame.get, source.registers)) for source in sources)
         self._trace.products[serial] = Product(self._state.guard, step.last, operands)
@@ -153,21 +164,26 @@ class DataMachine(ValueMachine):
             return None
         size, starts = accesses[0].size, [spread(self.group, access.address) for access in accesses]
         addresses = np.concatenate([start[..., None] + np.arange(size) for start in starts], axis=-1)
+        bits = 8
         if "_tr" in ins.name:
             try:
                 transpose = target(self.code.program.target).instruction(ins.name).transpose
             except InputError:
                 return None
-            if not transpose or transpose.bits % 8 or frame.active is not TRUE:
+            if not transpose or frame.active is not TRUE:
                 return None
-            step, lanes, byte = transpose.bits // 8, np.arange(self.group.lanes)[:, None], np.arange(size)
-            addresses = (
-                starts[0][:, transpose.source_lane(lanes, byte // step)]
-                + lanes % (size // step) * step
-                + byte % step
+            bits = gcd(transpose.bits, 8)
+            step, lanes, piece = (
+                transpose.bits // bits,
+                np.arange(self.group.lanes)[:, None],
+                np.arange(8 * size // bits),
             )
-        if -(-addresses.shape[-1] // 4) != ins.operands[0].count or accesses[0].active is not frame.active:
+            addresses = (
+                starts[0][:, transpose.source_lane(lanes, piece // step)] * (8 // bits)
+                + lanes % (len(piece) // step) * step
+                + piece % step
+            )
+        firsts = range(0, addresses.shape[-1], 32 // bits)
+        if len(firsts) != ins.operands[0].count or accesses[0].active is not frame.active:
             return None
-        return [
-            self._contents.read(gang, addresses[..., n : n + 4]) for n in range(0, addresses.shape[-1], 4)
-        ]
+        return [self._contents.read(gang, addresses[..., n : n + firsts.step], bits) for n in firsts]

@@ -57,7 +57,8 @@ class Region(NamedTuple):
     element_bytes: int = 0  # if a store must keep to whole elements
     shape: tuple[Term, ...] = ()  # its batches if it has any, rows and columns; none if it is no such matrix
     digits: tuple[int, ...] = ()  # how many of the dimensions make up each of those
-    packed: int = 1  # elements in each step of the last dimension
+    per_byte: int = 1  # strides count parts of a byte, if an element is no whole number of bytes
+    is_sparse: bool = False
 
     @property
     def is_plain(self) -> bool:
@@ -81,6 +82,7 @@ class Launches:
     cluster: tuple[int, int, int] | None = None  # None for any
     regions: tuple[Region, ...] = ()  # none if nothing is known of global memory
     result: Result | None = None  # of a GEMM
+    narrows_inputs: bool = False  # whether A and B may be rounded to a shorter type
     tiles: tuple[Coordinate, ...] = ()  # in place of the grid's axes
     aliases: Mapping[Term, Term] = field(default_factory=dict)  # how the kernel works out their numbers
 
@@ -135,6 +137,10 @@ class Workgroup:
         return not self.program.setting("float_round_mode_32") and not self._may_set(
             _ROUNDING_BITS, "s_round"
         )
+
+    @cached_property
+    def keeps_float_mode(self) -> bool:
+        return not self._may_set(0xF, "s_round") and not self.changes_float_mode
 
     def _may_set(self, bits: int, shortcut: str) -> bool:
         program = self.program

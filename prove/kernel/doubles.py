@@ -1,0 +1,44 @@
+"""An f64 lies in two registers, which the exploration follows one by one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ldsproof.prove.kernel.origins import is_call, written
+from ldsproof.prove.lift.nodes import Symbol
+from ldsproof.prove.lift.records import Recurrence
+from ldsproof.prove.lift.terms import ZERO, Term
+
+
+def is_one_sum(low: Term, high: Term, recurrences: Mapping[Symbol, Recurrence]) -> bool:
+    """Whether two words are the halves of one accumulator, and have been so at each step from 0."""
+    pairs, seen = [(low, high)], set[tuple[Term, Term]]()
+    while pairs:
+        low, high = pair = pairs.pop()
+        if pair in seen or low is high is ZERO:
+            continue
+        seen.add(pair)
+        if is_call(low, "moved") and is_call(high, "moved"):
+            pairs.append((written(low), written(high)))
+        elif low.op == high.op == "ite" and low.args[0] is high.args[0]:
+            pairs += zip(low.args[1:], high.args[1:], strict=True)
+        elif is_call(low, "added") and _is_next_word(low, high):
+            pairs += zip(low.args, high.args, strict=True)
+        elif is_call(low, "product") and _is_next_word(low, high) and low.args[:2] == high.args[:2]:
+            pairs.append((low.args[2], high.args[2]))
+        elif _are_carried_alike(low, high) and low.value in recurrences and high.value in recurrences:
+            first, second = recurrences[low.value], recurrences[high.value]
+            pairs += [(first.first, second.first), (first.then, second.then)]
+        else:
+            return False
+    return True
+
+
+def _is_next_word(low: Term, high: Term) -> bool:
+    (word,) = low.value.key
+    return not word % 2 and high.op == "call" and high.value == low.value._replace(key=(word + 1,))
+
+
+def _are_carried_alike(low: Term, high: Term) -> bool:
+    are_carried = is_call(low, "carried") and is_call(high, "carried")
+    return are_carried and (low.value.serial, low.args) == (high.value.serial, high.args)
