@@ -134,9 +134,8 @@ def _request(
     file = os.fspath(kernel)
     data = read_bytes(file)
     if (launch is None) == (size is None):
-        raise InputError(
-            "give either a launch, which `ldsproof launch` writes, or a TensileLite kernel's size", file=file
-        )
+        cause = "give either a launch (--launch; `ldsproof launch` drafts one) or a TensileLite size (--size)"
+        raise InputError(cause, file=file)
     document: object = launch or {}
     launch_file = "<mapping>"
     if not (launch is None or isinstance(launch, Mapping)):

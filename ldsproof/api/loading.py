@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from ldsproof import inputs
+from ldsproof.asm.magic import is_kernel
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.inputs import Problem
 from ldsproof.status import Status
@@ -32,7 +33,14 @@ def load(
     files = inputs.find_files([source])
     if len(files) > 1:
         raise InputError("holds several files; name one of them", file=os.fspath(source))
-    found = list(islice(inputs.read_problems(files[0], options), 2))
+    try:
+        found = list(islice(inputs.read_problems(files[0], options), 2))
+    except InputError:
+        if not is_kernel(files[0]):
+            raise
+        cause = "is a kernel, not a layout; `ldsproof formulas KERNEL -o FILE` saves its layout"
+        raise InputError(cause, file=os.fspath(source)) from None
+
     if len(found) != 1:
         several = "holds several solutions; pick one with --solution N, or with load(..., solution=N)"
         raise InputError(several if found else "holds no solution", file=os.fspath(source))

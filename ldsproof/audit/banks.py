@@ -14,6 +14,8 @@ from ldsproof.model.hardware.banks import count_conflicts
 from ldsproof.model.hardware.lds import Instruction
 from ldsproof.model.hardware.targets import Target
 
+_REQUIRED = "must be"
+
 
 @dataclass(frozen=True)
 class BankUse:
@@ -70,7 +72,7 @@ def judge_banks(target: Target, traffic: Traffic, allowed_ways: int) -> BankRepo
             "banks", line, wave, lane, f"{name} has {text} ({cycles} conflict cycles in all)"
         )
         if required := _misaligned(
-            line, instruction, list(patterns), instruction.required_alignment, "must be"
+            line, instruction, list(patterns), instruction.required_alignment, _REQUIRED
         ):
             report.wrong.append(required)
         elif fast := _misaligned(
@@ -93,3 +95,8 @@ def _misaligned(
             )
             return Finding("alignment", line, int(pattern.waves[row]), lane, message)
     return None
+
+
+def is_required_alignment(message: str) -> bool:
+    """Whether a finding is of an alignment without which the data are wrong, and not only late."""
+    return f"{_REQUIRED} aligned" in message

@@ -11,7 +11,7 @@ from ldsproof.choice.guess import Guess, guess, rounds
 from ldsproof.choice.space import Shape, Task
 from ldsproof.emit import Kernel, emit_kernel, launch_document
 from ldsproof.errors import InputError, Unsupported
-from ldsproof.estimate.emitted import estimate_emitted
+from ldsproof.estimate.emitted import SAMPLED_STEPS, estimate_emitted
 from ldsproof.inputs import Problem, ReadOptions, problem_from_mapping
 from ldsproof.model.hardware.chips import room
 from ldsproof.model.layout import Layout
@@ -19,7 +19,6 @@ from ldsproof.model.rounding import ceil_div, round_up
 from ldsproof.pipeline import build_layout
 
 CONFIGURATION = "configuration.yaml"
-_SAMPLED_STEPS = (8, 32)  # of K; the second is for a loop that the first does not bring round
 _AGPR_GRANULE = 4
 
 
@@ -102,7 +101,7 @@ def _round(task: Task, shape: Shape, kernel: Kernel, resident: int) -> tuple[int
     """Its cycles, and those outside the loop. Of a long K some steps are run, and the others counted."""
     m, n = map(min, shape.tile, task.size)
     steps, product = ceil_div(task.size[2], shape.depth), kernel.gemm.product
-    for sampled in (*_SAMPLED_STEPS, steps):
+    for sampled in (*SAMPLED_STEPS, steps):
         left_out = max(steps - sampled, 0)
         found = estimate_emitted(kernel, (m, n, task.size[2] - left_out * shape.depth), resident)
         if found.loop or not left_out:

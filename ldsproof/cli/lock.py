@@ -33,7 +33,13 @@ def add_gate_options(parser: argparse.ArgumentParser) -> None:
 def configure(parser: argparse.ArgumentParser) -> None:
     add_gate_options(parser)
     parser.add_argument(
-        "-o", "--output", metavar="FILE", type=Path, default=DEFAULT_LOCK, help="default: %(default)s"
+        "-o",
+        "--output",
+        "--lock",
+        metavar="FILE",
+        type=Path,
+        default=DEFAULT_LOCK,
+        help="default: %(default)s",
     )
 
 

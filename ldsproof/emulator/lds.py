@@ -289,4 +289,4 @@ class Lds(Bytes):
         return spots
 
     def _poison(self, gang: Gang, spots: Array, finding: Finding) -> None:
-        self.tags.reshape(-1, self.tags_per_byte)[spots] = gang.log.defer((1,), lambda _: finding)
+        self.tags_by_cell[spots] = gang.log.defer((1,), lambda _: finding)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 from ldsproof.asm.program import Program
-from ldsproof.asm.source import read_kernels
 from ldsproof.audit import Launch, parse_launch
 from ldsproof.audit.fit import default_block
 from ldsproof.audit.template import launch_file
@@ -24,7 +23,7 @@ _MOST_INSTRUCTIONS_OF_A_GUESS = 200_000  # for one wave
 
 
 def estimate_request(request: KernelRequest, size: Triple | None = None, resident: int = 1) -> Estimate:
-    program = read_kernels(request.file, request.symbol, request.target, data=request.data)[0]
+    program = request.program()
     given, notes, extents = request.options, [], size or (GUESS, GUESS, GUESS)
     file = request.file if given.launch is None else given.launch_file
     if (document := given.document) is None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from math import prod
 
 from ldsproof.asm.cfg import Code
+from ldsproof.audit.banks import is_required_alignment
 from ldsproof.audit.check import audit_program
 from ldsproof.audit.findings import Finding
 from ldsproof.audit.launch_file import parse_launch
@@ -170,7 +171,7 @@ def _is_about(finding: Finding, claim: Claim) -> bool:
         "barriers": "LDS byte" not in message and "barrier" in message,
         "lds": "touches LDS" in message,
         "global": "LDS" not in message,
-        "required": "must be" in message,
-        "fast": "must be" not in message,
+        "required": is_required_alignment(message),
+        "fast": not is_required_alignment(message),
     }
     return topics.get(claim.topic, True)

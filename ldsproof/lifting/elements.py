@@ -93,7 +93,7 @@ class _FirstTags:
         if lds is not self._first:
             return
         touched = (pattern.addresses[pattern.active][:, None] + np.arange(pattern.size)).ravel()
-        held = lds.tags.reshape(-1, lds.tags_per_byte)
+        held = lds.tags_by_cell
         tags = held[touched]
         places = self._places_of(np.where((tags >= FIRST_ELEMENT) & (tags < FIRST_SUM), tags, 0))
         for number in self._wanted:

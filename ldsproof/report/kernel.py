@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from ldsproof.asm.program import Place, Program
 from ldsproof.audit import Audit, audit_program
+from ldsproof.audit.banks import is_required_alignment
 from ldsproof.batch.runner import Entry, Json
 from ldsproof.built.jobs import Subject, Subjects
 from ldsproof.errors import InputError, Unsupported
@@ -79,7 +80,7 @@ def _of_audit(audit: Audit, code: _Instructions) -> Iterator[Json]:
         groups = set[int]()
         for found in findings:
             message = allowed + found.told()
-            is_slow = allowed or (found.kind in _SLOW_KINDS and "must be" not in found.message)
+            is_slow = allowed or (found.kind in _SLOW_KINDS and not is_required_alignment(found.message))
             at = code.named(found.place, found.message)
             yield _finding(
                 "audit", found.kind, "slow" if is_slow else "wrong", message, at, found.group in groups

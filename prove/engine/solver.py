@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from ldsproof.model.expr.evaluate import Point
@@ -79,10 +80,16 @@ def solutions(text: str, names: Sequence[str], budget: int, is_linear: bool = Fa
         raise Undecided(f"Z3 gave up within its budget of {budget:,} units")
 
 
-def units_spent() -> int:
-    """By all queries of this process so far."""
+@cache
+def _idle_solver() -> Any:
+    """The statistics of any solver count the units of all."""
     import z3
 
     solver = z3.SimpleSolver()
     solver.check()
-    return int(solver.statistics().get_key_value("rlimit count"))
+    return solver
+
+
+def units_spent() -> int:
+    """By all queries of this process so far."""
+    return int(_idle_solver().statistics().get_key_value("rlimit count"))

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -84,3 +85,9 @@ def test_classic_vectors(case):
             if base in want:
                 expected = [[a + imm for a in want[base]] for imm in want.get(immediates, [0])]
                 assert column(found[name][accesses])[: len(expected)] == expected, (name, accesses)
+
+
+@pytest.mark.parametrize("command", [["offsets"], ["run", "--size", "8,8,8"], ["emit", "-o", "out"]])
+def test_a_kernel_in_place_of_a_layout_is_told_so(command):
+    ran = ldsproof(*command, Path(__file__).parents[1] / "audit/small_gemm.s")
+    assert (ran.code, "is a kernel, not a layout" in ran.err) == (2, True)

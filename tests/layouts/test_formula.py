@@ -1,3 +1,6 @@
+import random
+from contextlib import suppress
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -85,3 +88,80 @@ def test_names_cannot_smuggle_in_a_huge_formula():
     with pytest.raises(InputError, match="written out in full"):
         for _ in range(30):
             names["x"] = parse_formula("(x + 1 ^ x) & 63", names)
+
+
+PIECES = [
+    *BINARY,
+    *[
+        "lane",
+        "s",
+        "0",
+        "7",
+        "-1",
+        "0x",
+        "1e9",
+        "1_0",
+        "//",
+        "%",
+        "<<",
+        ">>",
+        "**",
+        "~",
+        "not",
+        "if",
+        "else",
+        "min",
+        "max",
+        "(",
+        ")",
+        "(",
+        ")",
+        "[",
+        "]",
+        ",",
+        ".",
+        ":",
+        ":=",
+        "#",
+        "'",
+        "\\",
+        "lambda",
+        "é",
+    ],
+    *("\n", "\0", "9" * 30, "9" * 5000, "True", "None", "f'{s}'", "*s", "await"),
+]
+
+
+def test_damaged_formulas_are_read_or_refused():
+    draw, read_count = random.Random(0), 0
+    for _ in range(2000):
+        parts = [
+            "min",
+            "(",
+            "lane",
+            "//",
+            "8",
+            "^",
+            "s",
+            "%",
+            "4",
+            ",",
+            "3",
+            ")",
+            "<<",
+            "2",
+            "if",
+            "lane",
+            "<",
+            "9",
+            "else",
+            "~",
+            "s",
+        ]
+        for _ in range(draw.randint(1, 3)):
+            at = draw.randrange(len(parts))
+            parts[at : at + draw.randrange(3)] = draw.choices(PIECES, k=draw.randrange(3))
+        with suppress(InputError):
+            parse_formula(" ".join(parts), NAMES)
+            read_count += 1
+    assert 100 < read_count < 2000

@@ -6,7 +6,7 @@ the step that executes it:
     @instruction(r"s_set_vgpr_msb", GFX1250)
     def _set_vgpr_msb(ins: Instruction) -> Step: ...
 
-Plain arithmetic needs less: one line in operations.py.
+Plain arithmetic needs less: one line in arithmetic.py or floats.py.
 """
 
 from __future__ import annotations

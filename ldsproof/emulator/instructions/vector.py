@@ -1,4 +1,4 @@
-"""The vector unit: operations.py on all lanes, with the modifiers that pick and place parts of registers."""
+"""The vector unit: arithmetic.py on all lanes, with the modifiers that pick and place parts of registers."""
 
 from __future__ import annotations
 
