@@ -45,8 +45,8 @@ PROBLEMS = {
     "gfx950 MXFP4": Problem(
         "gfx950", _MXFP4, 1024, "fp4 fp4 bf16 mx", "f4gemm/f4gemm_bf16_per1x32Fp4_BpreShuffle_256x256"
     ),
-    "gfx1250 bf16": Problem("gfx1250", _BF16 | {"MaxLdsBuffers": 4}, 512),
-    "gfx1250 MXFP4": Problem("gfx1250", _MXFP4 | {"MaxLdsBuffers": 4}, 1024),
+    "gfx1250 bf16": Problem("gfx1250", _BF16, 512),
+    "gfx1250 MXFP4": Problem("gfx1250", _MXFP4, 1024),
 }
 
 

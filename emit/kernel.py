@@ -28,8 +28,8 @@ from ldsproof.model.layout import Layout
 def _write(gemm: Gemm, tables: Tables, plan: Plan, budget: Budget) -> tuple[Builder, Loop, list[Instruction]]:
     builder = Builder(gemm.layout.target)
     context, check = Context(builder, gemm, tables, thrifty=not plan.keep_offsets), ValueCheck(builder, gemm)
-    with builder.noting("WorkGroupMapping"):
-        context.lowering.hoist(gemm.tile if gemm.band > 1 else ())
+    with builder.noting("the order of tiles"):
+        context.lowering.hoist(part for part in gemm.order.fixed_parts() if part.op != "var")
     loop = Loop(context, plan, budget.accumulators, check, in_bursts=budget.banked)
     code = loop.write()
     with builder.writing([]) as ending:  # it starts afresh, so that nothing is kept through the loop for it
@@ -93,6 +93,10 @@ def _attempt(gemm: Gemm, tables: Tables, plan: Plan, budget: Budget, room: int) 
 def emit_kernel(layout: Layout) -> Kernel:
     """The same layout always gives the same text. Nothing here checks that the layout is right."""
     gemm = Gemm(layout)
+    if gemm.lds_bytes > (capacity := layout.target.lds_bytes):
+        raise InputError(
+            f"the kernel needs {gemm.lds_bytes} bytes of LDS, but {layout.target.name} has {capacity}"
+        )
     tables, short = Tables(gemm.layout.threads), "vector"
     for budget, room, plan in attempts(gemm):
         try:

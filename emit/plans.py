@@ -68,7 +68,9 @@ def _plans(gemm: Gemm, room: int) -> Iterator[Plan]:
     schedule = gemm.layout.schedule
     fitting = [size for size in sizes if held + 2 * size * streamed < room - 4]
     for keep_offsets in (True, False):
-        yield from (Plan(size, schedule.reads_ahead, keep_offsets, schedule.loads_ahead) for size in fitting)
+        yield from (
+            Plan(size, schedule.reads_ahead > 0, keep_offsets, schedule.loads_ahead) for size in fitting
+        )
     yield from (Plan(size, False, False, False) for size in (min(2, product.tiles[axis]), 1))
 
 

@@ -91,14 +91,15 @@ class ProofJob:
                 note=str(reason),
             )
             return Proof(layout, None, replace(report, results=(*report.results, declined)))
-        if layout.product is None:
+        if layout.product is None or layout.buffers != kernel.gemm.layout.buffers:
             report = self._with_derived(report, kernel.gemm.layout)
         results = (*report.results, *prove.prove_kernel(kernel, self.options))
         notes = (*report.notes, *kernel.gemm.notes)
         return Proof(layout, kernel, replace(report, results=results, covers_kernel=True, notes=notes))
 
     def _with_derived(self, report: Report, derived: Layout) -> Report:
-        """A layout file says nothing of global memory, so its kernel has a layout of its own to prove."""
+        """A kernel has a layout of its own to prove if it takes other buffers, or if a layout file has said
+        nothing of global memory."""
         limits = {tensor.name: tensor.memory.stride.hi for tensor in derived.tensors if tensor.memory}
         results = (*report.results, *prove_derived(derived, self.options))
         return replace(report, results=results, stride_limits=limits)

@@ -189,9 +189,15 @@ class Schedule:
     sub_iterations: int = 1  # a K step's reads are issued, and held in registers, in at least so many parts
     checked: tuple[str, ...] = ()  # for debugging: tensors whose operands are compared with all ones
     store_width: int = 0  # the most elements of D in one store; 0 for as many as can be
-    reads_ahead: bool = True  # where registers allow
+    reads_ahead: int = 1  # K steps, where registers allow
     loads_ahead: bool = True  # likewise, for what goes to LDS through registers
+    buffers: int = 0  # the kernel takes as many as fit, up to this number; 0 for the layout's own
+    spare_buffers: int = 0  # and up to this number, where they keep no other workgroup off the compute unit
     band: int = 1  # workgroups that follow each other take so many neighbouring tiles along N
+    chiplets: int = 1  # workgroups go to so many in turn, and those of each take neighbouring tiles
+    starts: int = 1  # workgroups start at so many places along K,
+    start_stride: int = 1  # so many K tiles apart,
+    start_mapping: int = 0  # picked as StaggerUMapping says
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ from ldsproof.model.hardware.targets import WORD
 
 Terms = list[tuple[int, Index]]
 
-_U24 = 1 << 24
+_U16, _U24 = 1 << 16, 1 << 24
 # scalar and vector instruction
 _BINARY = {
     "add": ("s_add_u32", "v_add_u32"),
@@ -64,7 +64,7 @@ def _is_plain(formula: Index) -> bool:
     """Whether no compare is needed to form it."""
     if formula.op == "var" or formula.is_fixed:
         return True
-    is_field = formula.op in ("div", "rem") and formula.args[0].hi < 1 << 16
+    is_field = formula.op in ("div", "rem") and formula.args[0].hi < _U16
     return (is_field or formula.op in ("add", "mul")) and all(map(_is_plain, formula.args))
 
 
@@ -331,6 +331,8 @@ class Lowering:
             raise Unsupported(f"`{formula}` divides by a value that is not known until run time")
         if formula.op == "rem":
             return self.binary("sub", self.value(value), self.value(value // divisor * divisor), into)
+        if value.lo >= 0 and not self.tables.varies_by_lane(value) and value.hi >= _U16:
+            return self._divide_large(value, divisor.lo, into)
         lift = -min(value.lo // divisor.lo, 0)  # so that the dividend is not negative
         value += lift * divisor.lo
         # x * ceil(2^s / d) >> s is exact while the rounding error, times x, stays below 2^s.
@@ -339,6 +341,13 @@ class Lowering:
         _require(product.hi < WORD, product)
         quotient = self.binary("shr", self.value(product), shift, None if lift else into)
         return self.binary("sub", quotient, lift, into) if lift else quotient
+
+    def _divide_large(self, value: Index, divisor: int, into: Register | None) -> Register:
+        """A shift, then the upper word of a product with the odd factor's reciprocal, rounded up."""
+        even = divisor & -divisor
+        odd, value = divisor // even, value // even
+        _require(value.hi * odd < WORD, value * odd)
+        return self.builder.salu("s_mul_hi_u32", self.value(value), WORD // odd + 1, into=into)
 
     def compare(self, condition: Index, vector: bool) -> None:
         """Leave in VCC, or else in SCC, whether the condition is not 0."""

@@ -37,7 +37,7 @@ def _round_up(value: Index, multiple: int) -> Index:
 
 
 class Stream:
-    """`tile` counts K tiles."""
+    """`tile` counts K tiles along K, and `turn` in the order in which the workgroup takes them."""
 
     def __init__(self, gemm: Gemm, tensor: Tensor, memory: Memory) -> None:
         self.gemm, self.tensor, self.memory = gemm, tensor, memory
@@ -92,7 +92,8 @@ class Stream:
         strides, elements = self.memory.split(_round_up(rows, row_granule), _round_up(k, k_granule))
         return strides, elements * self.memory.dtype.bits
 
-    def _descriptor(self, tile: Formula) -> Descriptor:
+    def _descriptor(self, turn: Formula) -> Descriptor:
+        tile = self.gemm.order.k_tile(turn)
         return buffer_descriptor(self.gemm.layout.target, self.origin(tile), self._size(tile))
 
     def _size(self, tile: Formula) -> Index:
@@ -110,19 +111,20 @@ class Stream:
             size -= memory.offset(0, self.depth * index(tile))
         return maximum(size, 0)
 
-    def base(self, tile: Formula) -> Descriptor:
+    def base(self, turn: Formula) -> Descriptor:
         """The two scalar registers from which an asynchronous load counts its offset."""
-        return Descriptor((ZERO, ZERO), self.origin(tile))
+        return Descriptor((ZERO, ZERO), self.origin(self.gemm.order.k_tile(turn)))
 
-    def loading_lanes(self, write: Write, counters: Point, tile: Formula) -> Index:
+    def loading_lanes(self, write: Write, counters: Point, turn: Formula) -> Index:
         """EXEC of an asynchronous load. It has no range check, so lanes beyond the tensor are idle."""
         assert write.source is not None
         offset = select(write.active, write.source, _BEYOND_ANY_SIZE)
-        return self.bound(offset, counters) < self._size(tile)
+        return self.bound(offset, counters) < self._size(self.gemm.order.k_tile(turn))
 
-    def copy(self, write: Write, counters: Point, tile: Formula, lds: Index) -> Descriptor:
+    def copy(self, write: Write, counters: Point, turn: Formula, lds: Index) -> Descriptor:
         """One TDM instruction. It is told how much of its box the tensor really has."""
         assert write.box is not None and write.source is not None
+        tile = self.gemm.order.k_tile(turn)
         corner = {**counters, write.box.line: 0, write.item: 0, self.gemm.layout.threads.lane: 0}
         far = {**corner, write.box.line: write.box.line.hi, write.item: write.item.hi}
         row, k = (formula.subs(corner) for formula in (write.row, write.k))

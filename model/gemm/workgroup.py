@@ -13,6 +13,8 @@ from ldsproof.model.expr import ZERO, Formula, Index, equal, index, maximum, min
 from ldsproof.model.expr.evaluate import Grid
 from ldsproof.model.gemm import arguments
 from ldsproof.model.gemm.arguments import MAX_SIZE, Argument
+from ldsproof.model.gemm.buffering import rebuffered
+from ldsproof.model.gemm.order import Order
 from ldsproof.model.gemm.stores import Store, widest_stores
 from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.hardware.descriptors import Descriptor, buffer_descriptor
@@ -23,7 +25,6 @@ from ldsproof.model.placement import needed
 from ldsproof.model.product import Product
 from ldsproof.model.tabulate import fit
 
-_WIDEST_BAND = 16
 _OUTPUTS = {"f32": ("f32", "f16", "bf16"), "f64": ("f64",), "i32": ("i32",)}
 
 
@@ -57,8 +58,9 @@ class Gemm:
         assert layout.product
         # The tail reuses the main loop's reads, and masks them.
         tensors = tuple(_with_checked_reads(tensor, layout) for tensor in layout.tensors)
-        self.layout = replace(layout, tail=None, tensors=tensors)
         self.product: Product = layout.product
+        self.layout = rebuffered(replace(layout, tail=None, tensors=tensors), self.product)
+        self.order = Order(layout.schedule, self.product)
         self.streams = {t.name: Stream(self, t, t.memory) for t in tensors if t.memory}
         accumulator = self.product.instruction.accumulator
         self.output: DType = (
@@ -76,7 +78,7 @@ class Gemm:
         )
         self.arguments: tuple[Argument, ...] = arguments.kernel_arguments(layout, self.product, self.output)
         self.iteration = variable("iteration", MAX_SIZE // self.product.depth + 2)
-        self.buffer = variable("buffer", layout.buffers.count)  # iteration % count
+        self.buffer = variable("buffer", self.layout.buffers.count)  # iteration % count
         self.notes += [
             f"{old.reads[0].instruction.name} has no range check, so the kernel uses plain loads"
             for old, new in zip(layout.tensors, tensors, strict=True)
@@ -84,13 +86,12 @@ class Gemm:
         ]
         if self.output != self.product.output:
             self.notes.append(f"the kernel writes {self.output.name}, not {self.product.output.name}")
-        # A kernel divides by shifting.
-        asked = layout.schedule.band
-        self.band = (
-            1 << min(asked, _WIDEST_BAND).bit_length() - 1 if self.product.extent[0].bit_count() == 1 else 1
-        )
-        if self.band != asked:
-            self.notes.append(f"the kernel takes WorkGroupMapping {asked} as {self.band}")
+        self.notes += self.order.notes()
+        if self.layout.buffers != layout.buffers:
+            taken = self.layout.buffers.count
+            self.notes.append(
+                f"LDS buffers: the layout has {layout.buffers.count}, and the kernel takes {taken}"
+            )
         self._offset, self.output_descriptor = cache(self._offset_along), cache(self._output_descriptor)
         self._result_at = cache(self._result_of_slot)
         self.rows_left, self.store_corner = cache(self._rows_left), cache(self._store_corner)
@@ -107,23 +108,10 @@ class Gemm:
         return ((0, 0), (0, 1), (1, 0)) if self.emulates_xf32 else ((0, 0),)
 
     def group(self, axis: int) -> Index:
-        count = -(-MAX_SIZE // self.product.extent[axis]) if axis < 2 else 1 << 16
-        return variable(f"workgroup{'XYZ'[axis]}", min(count, 1 << 16) if axis else count)
+        return self.order.group(axis)
 
     def first_row(self, axis: int) -> Index:
-        return self.product.extent[axis] * self.tile[axis]
-
-    @cached_property
-    def tile(self) -> tuple[Index, Index]:
-        """The workgroup's tile of D. Within each whole band, workgroups go along N first, so that those which
-        run together share more of A and B."""
-        (x, y), (height, width), band = map(self.group, (0, 1)), self.product.extent, self.band
-        if band == 1:
-            return x, y
-        first = y // band * band
-        serial = y % band * ((arguments.size("M") + height - 1) // height) + x
-        is_whole = (first + band - 1) * width < arguments.size("N")
-        return minimum(select(is_whole, serial // band, x), x.hi), select(is_whole, first + serial % band, y)
+        return self.product.extent[axis] * self.order.tile[axis]
 
     def _rows_left(self, axis: int) -> Index:
         """Rows of this workgroup's tile that exist. The grid has no workgroup without any."""

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ldsproof.model.expr import Index, all_of, by_name, equal, select, total, variable
+from ldsproof.model.expr import Index, by_name, equal, select, total, variable
 from ldsproof.model.gemm import arguments
 from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.gemm.workgroup import Gemm
 from ldsproof.model.hardware.targets import WORD
+from ldsproof.prove.emitted import orders
 from ldsproof.prove.engine.claims import Always
 from ldsproof.prove.engine.decide import Obligation, Part, Witness
 from ldsproof.prove.verdict import Counterexample
@@ -72,28 +73,10 @@ def _wide_stores(gemm: Gemm) -> Iterator[Part]:
         yield _part(gemm.wide_rows <= allowed, "D is stored wide though its stride or its edge forbids it")
 
 
-def _tiles(gemm: Gemm) -> Iterator[Part]:
-    """The workgroups take the tiles of D in some order. Each stays within D and within its band, and there
-    has the same number counted along M as its tile has along N, or else stays where it is. So no two meet."""
-    x, y, band, (height, width) = gemm.group(0), gemm.group(1), gemm.band, gemm.product.extent
-    if gemm.tile == (x, y):
-        return
-    down, along = (variable(f"tiles{axis}", v.hi + 1, 1) for axis, v in zip("MN", (x, y), strict=True))
-    number = variable("band", -(-(y.hi + 1) // band))
-    m, n = height * down - variable("lackingM", height), width * along - variable("lackingN", width)
-    for place in range(band):
-        own = band * number + place
-        row, column = (t.subs({y: own, arguments.size("M"): m, arguments.size("N"): n}) for t in gemm.tile)
-        moves = all_of(equal(column // band, number), equal(band * row + column % band, place * down + x))
-        stays = all_of(equal(row, x), equal(column, own))
-        is_right = all_of(
-            row >= 0, row < down, column < along, select(band * (number + 1) <= along, moves, stays)
-        )
-        yield _part(all_of(x < down, own < along) <= is_right, "the workgroups do not take each tile once")
-
-
 def obligation(gemm: Gemm, masks: Iterable[MaskUse]) -> Obligation:
-    parts = (*_counts(gemm), *_masks(gemm, masks), *_wide_stores(gemm), *_tiles(gemm))
+    order, product = gemm.order, gemm.product
+    ordered = (*orders.tiles_of_d(order, product), *orders.tiles_along_k(order, product, gemm.iteration))
+    parts = (*_counts(gemm), *_masks(gemm, masks), *_wide_stores(gemm), *(_part(*each) for each in ordered))
     return Obligation(
         "coverage", None, "each k below K is summed once, and each element of D stored once", parts
     )

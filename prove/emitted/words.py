@@ -14,6 +14,7 @@ from ldsproof.model.expr.polynomial import as_formula, expand
 from ldsproof.model.hardware.targets import WORD
 
 HALF = WORD // 2
+_LARGEST_DIVISOR = 1 << 12
 
 
 def _centred(value: int) -> int:
@@ -79,6 +80,24 @@ def _low_product(a: Index, b: Index) -> Index:
     return a % (1 << 24) * (b % (1 << 24))
 
 
+def _quotient(value: Index, divisor: int) -> Index:
+    """Spelt as one division: (x // e + k) // d is (x + k * e) // (e * d)."""
+    offset = value.linear()[1]
+    if (inner := value - offset).op == "div" and inner.args[1].is_fixed:
+        return (inner.args[0] + offset * inner.args[1]) // (inner.args[1] * divisor)
+    return value // divisor
+
+
+def _high_product(a: Index, b: Index) -> Index:
+    """With b * d = 2^32 + e, it is a / d + a * e / (d * 2^32), rounded down. While a * e is below 2^32, the
+    second term is below 1 / d and changes nothing."""
+    if b.is_fixed and b.lo > WORD // _LARGEST_DIVISOR and a.lo >= 0:
+        divisor = -(-WORD // b.lo)
+        if 0 < (excess := b.lo * divisor - WORD) < divisor and a.hi * excess < WORD:
+            return _quotient(a, divisor)
+    return overflow(a * b)
+
+
 def three_input_logic(table: int, *sources: Index) -> Index:
     """Bit 4a + 2b + c of the table is the result for the source bits a, b and c."""
     rows = [
@@ -109,7 +128,7 @@ SEMANTICS: dict[str, Callable[..., Index]] = {
     **dict.fromkeys(("s_mul_i32", "v_mul_lo_u32"), lambda a, b: a * b),
     **{f"s_lshl{n}_add_u32": partial(lambda n, a, b: (a << n) + b, n) for n in range(1, 5)},
     "s_addc_u32": lambda a, b, carry: a + b + carry,
-    "s_mul_hi_u32": lambda a, b: overflow(unsigned(a) * unsigned(b)),
+    "s_mul_hi_u32": lambda a, b: _high_product(unsigned(a), unsigned(b)),
     "s_lshl_b32": _left,
     "s_lshr_b32": _right,
     "s_ashr_i32": _arithmetic_right,

@@ -48,6 +48,7 @@ def test_the_figures_of_the_emitter_are_notes_until_the_lock_is_updated():
 
 def test_a_deep_prefetch_leaves_the_buffers_as_they_were_released():
     api.lock(write("a.yaml", SUBTILE))
+    age(lambda entry: None)
     write("a.yaml", SUBTILE | {"PrefetchGlobalRead": 3})
     assert api.check("a.yaml") == []
 

@@ -5,18 +5,19 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.tuned import PROBLEMS, ours
+from ldsproof import api
 from ldsproof.emit import emit_kernel
-from ldsproof.model.expr.evaluate import value_at
+from ldsproof.errors import InputError
+from ldsproof.model.gemm import buffering
 from ldsproof.model.gemm.annotations import LOOP, LOOP_END, Loads, Reads
-from ldsproof.model.gemm.arguments import size
 from ldsproof.model.gemm.workgroup import Gemm
-from ldsproof.prove import prove_kernel
+from ldsproof.model.layout import Buffers
 from ldsproof.prove.emitted import ordering
 from ldsproof.prove.emitted.program import read_program
 from tests.classic.configurations import CONFIGURATIONS
 from tests.classic.support import layout_of
 from tests.kernels.mutants import kernel_of, status_of, troubles
-from tests.kernels.support import positions, refuted_kinds, run, with_line, wrong_findings
+from tests.kernels.support import positions, with_line
 
 SMALL = {"UseSubtileImpl": True, "DataType": "B", "TransposeA": True, "TransposeB": False, "DepthU": 64}
 SMALL["MatrixInstruction"] = [16, 16, 32, 1, 1, 1, 1, 2, 1]
@@ -44,12 +45,50 @@ def test_each_of_two_barriers_is_needed_and_so_is_its_wait():
         assert ordering.result(read_program(mutant)).status == "refuted"
 
 
-def test_prefetch_global_read_3_keeps_three_tiles_in_flight():
+def test_four_buffers_keep_three_tiles_in_flight():
     kernel = emit_kernel(layout_of({**SMALL, "ISA": "gfx1250", "MaxLdsBuffers": 4}))
     (wait,) = positions(kernel, "s_wait_tensorcnt", LOOP, LOOP_END)
     assert kernel.gemm.layout.buffers.count == 4
     assert kernel.code[wait].text == "s_wait_tensorcnt 4"  # of the three, two tiles of A and B stay pending
     assert (status_of(kernel), troubles(kernel)) == ("proved", [])
+
+
+LARGE = {**SMALL, "ISA": "gfx1250", "MatrixInstruction": [16, 16, 32, 1, 1, 8, 8, 2, 2]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "in_the_layout", "in_the_kernel"),
+    [
+        (LARGE, 2, 4),
+        (LARGE | {"DepthU": 128}, 2, 2),  # no more fit
+        (
+            LARGE | {"MatrixInstruction": [16, 16, 32, 1, 1, 4, 4, 2, 2]},
+            2,
+            2,
+        ),  # four share the LDS
+        (LARGE | {"MaxLdsBuffers": 3}, 2, 3),
+        (LARGE | {"1LDSBuffer": 1}, 1, 1),
+        *((LARGE | {"PrefetchGlobalRead": ahead}, 2, count) for ahead, count in ((0, 1), (2, 2), (3, 3))),
+    ],
+)
+def test_the_kernel_chooses_its_buffers_and_leaves_the_layouts_alone(keys, in_the_layout, in_the_kernel):
+    layout = layout_of(keys)
+    gemm = Gemm(layout)
+    assert (layout.buffers.count, gemm.layout.buffers.count) == (in_the_layout, in_the_kernel)
+    assert gemm.lds_bytes * in_the_layout == layout.lds_bytes * in_the_kernel
+
+
+def test_the_buffers_that_only_the_kernel_has_are_proved(monkeypatch):
+    keys = {**SMALL, "ISA": "gfx1250", "MaxLdsBuffers": 3}
+    assert api.prove(keys)
+    monkeypatch.setattr(buffering, "Buffers", lambda count, stride: Buffers(count, stride - 1024))
+    assert "overlaps" in api.prove(keys).failures[0]
+
+
+def test_a_kernel_whose_lds_does_not_fit_is_refused():
+    layout = layout_of({**SMALL, "ISA": "gfx950"})
+    with pytest.raises(InputError, match="needs 163844 bytes of LDS, but gfx950 has 163840"):
+        emit_kernel(replace(layout, lds_bytes=layout.target.lds_bytes + 4))
 
 
 @pytest.mark.parametrize(
@@ -68,28 +107,6 @@ def test_a_prefetch_of_0_takes_nothing_ahead(key, keys, kind):
 
     assert (ahead(none), ahead(one)) == (0, 1)
     assert (status_of(none), troubles(none)) == ("proved", [])
-
-
-BANDS = {**SMALL, "ISA": "gfx950", "WorkGroupMapping": 2}
-GRID = 70, 70, 64  # three tiles by five: two whole bands and a narrow one
-
-
-def test_work_group_mapping_reorders_the_tiles():
-    kernel = emit_kernel(layout_of(BANDS))
-    gemm, sizes = kernel.gemm, dict(zip(map(size, "MNK"), GRID, strict=True))
-    groups = ({**sizes, gemm.group(0): x, gemm.group(1): y} for y in (0, 1, 4) for x in range(3))
-    tiles = [tuple(value_at(formula, group) for formula in gemm.tile) for group in groups]
-    assert tiles == [(0, 0), (0, 1), (1, 0), (1, 1), (2, 0), (2, 1), (0, 4), (1, 4), (2, 4)]
-    assert {result.status for result in prove_kernel(kernel)} == {"proved"}
-    assert wrong_findings(run(kernel, GRID)) == []
-
-
-def test_an_order_of_tiles_that_is_no_permutation_is_refuted(monkeypatch):
-    right = Gemm.tile.func
-    monkeypatch.setattr(Gemm, "tile", property(lambda gemm: (right(gemm)[0], gemm.group(1))))
-    kernel = emit_kernel(layout_of(BANDS))
-    assert refuted_kinds(kernel) == {"coverage"}
-    assert wrong_findings(run(kernel, GRID))
 
 
 def test_no_other_mode_may_be_set():

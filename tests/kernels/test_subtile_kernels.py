@@ -9,6 +9,7 @@ import pytest
 from ldsproof.asm import llvm
 from ldsproof.emit import emit_kernel, launch_document
 from ldsproof.errors import InputError
+from ldsproof.model.layout import Schedule
 from ldsproof.prove import prove_kernel, prove_layout
 from tests.kernels.support import run, runs, subtile, wrong_findings
 from tests.support import ROOT, needs_llvm
@@ -32,7 +33,7 @@ KERNELS = {
     "nn": {"k_major": NN, "tiles": (4, 2)},
     "nt-fp8": {"k_major": NT, "types": "fp8", "tiles": (3, 2), "depth": 128},
     "tt-mxfp4": {"k_major": TT, "types": "fp4", "tiles": (2, 3), "depth": 256, "scaled": True},
-    "gfx1250-four-buffers": {"target": "gfx1250", "most_buffers": 4},
+    "gfx1250-four-buffers": {"target": "gfx1250", "schedule": Schedule(buffers=4)},
     "gfx1250": {"target": "gfx1250", "waves": (2, 2)},
     "gfx1250-banks": {"target": "gfx1250", "tiles": (9, 8), "waves": (1, 1), "output": "bf16"},
     "gfx1250-far": {"target": "gfx1250", "tiles": (5, 1), "waves": (1, 1), "depth": 512},

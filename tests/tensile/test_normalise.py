@@ -20,7 +20,7 @@ from tests.tensile.configurations import TN
         {"LdsPadA": None, "LdsPadB": -1},
         {"DataType": None, "ProblemType": {"DataType": "H"}},
         {"DepthU": None, "depthu": 64},
-        {"WorkGroupMappingXCC": 4, "Comment": "tuned on Monday"},
+        {"WorkGroupMappingXCCGroup": 4, "Comment": "tuned on Monday"},
     ],
 )
 def test_another_spelling_gives_the_same_solution(changes):

@@ -88,7 +88,7 @@ OTHER: dict[str, Reader[Any]] = {
     **_each(_ANY_INTEGER, "GlobalSplitU StreamK StreamKAtomic StaggerU StaggerUStride ScheduleIterAlg"),
     **_each(_ANY_INTEGER, "PrefetchLocalRead ClusterLocalRead ScheduleLocalWrite NumElementsPerBatchStore"),
     **_each(_ANY_INTEGER, "UnrollLoopSwapGlobalReadOrder UseInstOffsetForGRO InterleaveAlpha"),
-    **_each(_ANY_INTEGER, "UseBias UseScaleAlphaVec WorkGroupMapping"),
+    **_each(_ANY_INTEGER, "UseBias UseScaleAlphaVec WorkGroupMapping WorkGroupMappingXCC StaggerUMapping"),
     **_each(_SIZE, "AssertFree0ElementMultiple AssertFree1ElementMultiple AssertSummationElementMultiple"),
     **_each(_SIZE, "MaxOccupancy StoreVectorWidth"),
     "StoreRemapVectorWidth": _COUNT,
@@ -147,13 +147,13 @@ _IGNORED = """
     NumMbskPrefetchElements OperationType OptNoLoadLoop PackedC0IdxChars PackedC0IndicesX PackedC1IdxChars
     PackedC1IndicesX PerformanceSyncLocation PerformanceWaitCount PerformanceWaitLocation
     PrefetchAcrossPersistent PrefetchGL2 PreloadKernArgs SFCWGM ScheduleGlobalRead SetConstStrideBias
-    SilentHighPrecisionAccumulate SolutionIndex SolutionNameMin SpaceFillingAlgo SparseA StaggerUMapping
+    SilentHighPrecisionAccumulate SolutionIndex SolutionNameMin SpaceFillingAlgo SparseA
     StorePriorityOpt StoreSyncOpt StreamKFixupTreeReduction StreamKForceDPOnly StreamKWorkStealing
     StreamKXCCMapping SupportUserArgs SuppressNoLoadLoop SwInstructionPrefetch SwapGlobalReadOrder
     SynchronizerSizeCheck TailloopInNll Tensor0 Tensor1 TileA TileAwareSelection TileB TotalIndices
     TotalVgprNumber Use64bShadowLimit Use64bShadowLimitMX UseBeta UseInitialStridesAB UseInitialStridesCD
     UsePLRPack UseSgprForGRO Valid VectorAtomicWidth VectorStore WorkGroupMappingType
-    WorkGroupMappingXCC WorkGroupMappingXCCGroup WorkGroupReduction WorkspaceCheck _DepthU _DepthULds
+    WorkGroupMappingXCCGroup WorkGroupReduction WorkspaceCheck _DepthU _DepthULds
     _GlobalAccumulation _UseSgprForGRO _VectorStore _WorkspaceSizePerElemBias _WorkspaceSizePerElemC
     _staggerStrideShift
 """

@@ -29,7 +29,16 @@ _FOLLOWING_KEYS = tuple(
     for operand in OPERANDS
 )
 _NOT_IN_A_SOLUTION = {*keys.SHARED_BY_A_AND_B, "LdsNumElements", "CustomKernelName"}
-_SCHEDULE_KEYS = ("StoreVectorWidth", "PrefetchLocalRead", "WorkGroupMapping", "MaxLdsBuffers")
+_SCHEDULE_KEYS = (
+    "StoreVectorWidth",
+    "PrefetchLocalRead",
+    "MaxLdsBuffers",
+    "WorkGroupMapping",
+    "WorkGroupMappingXCC",
+    "StaggerU",
+    "StaggerUStride",
+    "StaggerUMapping",
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +89,7 @@ def resolve_parameters(
         if key in solution or key in problem
     }
     if origin is SourceKind.CONFIGURATION:  # in TensileLite's own files they are tuned for its own schedule
-        solution |= {key: given[key] for key in _SCHEDULE_KEYS if given.get(key, -1) >= 0}
+        solution |= {key: given[key] for key in _SCHEDULE_KEYS if key in given}
     return Resolved({**solution, "ProblemType": problem}, derived, (*notes, *draft.notes), _left_out(given))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ldsproof.errors import InputError, Unsupported
@@ -10,8 +11,9 @@ from ldsproof.inputs.tensile.draft import OPERANDS, Draft, SourceKind, is_power_
 from ldsproof.inputs.tensile.tiles import SHAPE_KEYS, derive_tiles
 from ldsproof.inputs.tensile.values import target_name
 from ldsproof.model.layout import Schedule
-from ldsproof.model.schemes.datatypes import MODEL_NAMES, DataType
-from ldsproof.model.schemes.subtile.spec import OUTPUT_TYPES, SCALE_BLOCK, SubtileSpec
+from ldsproof.model.schemes.datatypes import BITS, MODEL_NAMES, DataType
+from ldsproof.model.schemes.schedule import schedule_of
+from ldsproof.model.schemes.subtile.spec import MOST_BUFFERS, OUTPUT_TYPES, SCALE_BLOCK, SubtileSpec
 
 _MX_DEPTH = 256
 _ROW_BITS = 1024
@@ -125,10 +127,12 @@ def subtile_spec(solution: Mapping[str, Any], upstream: bool) -> SubtileSpec:
         scale_strides=(solution.get("StridesMXSA"), solution.get("StridesMXSB")),
         buffers=1 if solution.get("1LDSBuffer") else None,
         upstream=upstream,
-        most_buffers=solution.get("MaxLdsBuffers", 2),
-        schedule=Schedule(
-            band=solution.get("WorkGroupMapping") or 1,
-            store_width=solution.get("StoreVectorWidth", 0),
-            reads_ahead=solution.get("PrefetchLocalRead") != 0,
-        ),
+        schedule=_schedule(solution),
     )
+
+
+def _schedule(solution: Mapping[str, Any]) -> Schedule:
+    bits, prefetch = BITS[solution["ProblemType"]["MacDataTypeA"]], solution.get("PrefetchGlobalRead")
+    buffers = 0 if prefetch is None else min(max(prefetch, 2), MOST_BUFFERS) if prefetch else 1
+    schedule = schedule_of(solution, solution["DepthU"] * bits)
+    return replace(schedule, buffers=solution.get("MaxLdsBuffers", buffers))

@@ -16,6 +16,7 @@ from ldsproof.model.schemes.classic.layout import ClassicSpec
 from ldsproof.model.schemes.classic.plan import Loading, Reading, TensorPlan
 from ldsproof.model.schemes.classic.read_rules import read_width, upstream_order
 from ldsproof.model.schemes.classic.tiling import Axis, Split, Tiling
+from ldsproof.model.schemes.schedule import schedule_of
 
 _WIDEST_PERMUTATION = 8
 _COMPONENTS = 2
@@ -52,10 +53,9 @@ def _schedule(keys: Keys) -> Schedule:
     parts = (keys["numSubTiles"] or 2) if keys["ForceUnrollSubIter"] else 1
     halved = any(keys["HalfPLR" + suffix] for suffix in ("", *OPERANDS))
     checked = tuple(operand for operand in OPERANDS if keys["CheckValue1" + operand])
-    reads, loads = (keys.get(key) != 0 for key in ("PrefetchLocalRead", "PrefetchGlobalRead"))
-    return Schedule(
-        max(parts, 2 * halved), checked, keys["StoreVectorWidth"], reads, loads, keys["WorkGroupMapping"] or 1
-    )
+    shared = schedule_of(keys, keys["DepthU"] * keys.stored_type("A").bits)
+    loads_ahead = keys.get("PrefetchGlobalRead") != 0
+    return replace(shared, sub_iterations=max(parts, 2 * halved), checked=checked, loads_ahead=loads_ahead)
 
 
 def _has_own_tail(plans: tuple[TensorPlan, ...]) -> bool:

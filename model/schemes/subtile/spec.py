@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.model.hardware.dtypes import dtype
@@ -21,6 +21,7 @@ from ldsproof.model.schemes.subtile.transposed import transposed_tensor
 TYPES = ("bf16", "f16", "fp8", "bf8", "fp4")
 OUTPUT_TYPES = ("f32", "f16", "bf16")
 SCALE_BLOCK = 32
+MOST_BUFFERS = 4
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,9 @@ class SubtileSpec:
     output: str = "f32"
     strides: tuple[int | None, int | None] = (None, None)
     scale_strides: tuple[int | None, int | None] = (None, None)
-    buffers: int | None = None  # by default as many as fit, up to `most_buffers`
+    buffers: int | None = None  # by default two, if they fit
     upstream: bool = False  # the formulas as TensileLite has them, faults included
     overrides: tuple[Overrides, Overrides] = (Overrides(), Overrides())
-    most_buffers: int = 2
     schedule: Schedule = field(default_factory=Schedule)
 
     def __post_init__(self) -> None:
@@ -130,11 +130,12 @@ class SubtileSpec:
             tensors.append(scales(operand, size, self.scale_strides[operand.axis]))
             size = tensors[-1].regions[0].stop
         self._check_fit(size)
-        count = self.buffers or min(self.most_buffers, gpu.lds_bytes // size)
+        count = self.buffers or min(2, gpu.lds_bytes // size)
         notes = [f"one LDS buffer, since two of {size} bytes do not fit"] * (count == 1 and not self.buffers)
         if not self.upstream:
             reasons = dict.fromkeys(reason for operand in operands for reason in self._departures(operand))
             notes += [f"TensileLite differs here: {reason}" for reason in reasons]
+        spare = MOST_BUFFERS if self.target == "gfx1250" and not self.schedule.buffers else 0
         return Layout(
             target=gpu,
             threads=product.threads,
@@ -142,7 +143,7 @@ class SubtileSpec:
             lds_bytes=count * size,
             buffers=Buffers(count, size, toggle_mask(size) if count == 2 else None),
             product=product,
-            schedule=self.schedule,
+            schedule=replace(self.schedule, spare_buffers=spare),
             notes=tuple(notes),
         )
 
