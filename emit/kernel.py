@@ -30,7 +30,7 @@ def _write(gemm: Gemm, tables: Tables, plan: Plan, budget: Budget) -> tuple[Buil
     context, check = Context(builder, gemm, tables, thrifty=not plan.keep_offsets), ValueCheck(builder, gemm)
     with builder.noting("the order of tiles"):
         context.lowering.hoist(part for part in gemm.order.fixed_parts() if part.op != "var")
-    loop = Loop(context, plan, budget.accumulators, check, in_bursts=budget.banked)
+    loop = Loop(context, plan, budget.accumulators, check, budget.banked)
     code = loop.write()
     with builder.writing([]) as ending:  # it starts afresh, so that nothing is kept through the loop for it
         context = Context(builder, gemm, tables)
@@ -83,7 +83,7 @@ def _attempt(gemm: Gemm, tables: Tables, plan: Plan, budget: Budget, room: int) 
         gemm,
         code_object.header(name, gemm),
         tuple(Line(str(instruction), instruction.comment, instruction.annotation) for instruction in code),
-        code_object.footer(name, gemm, counts),
+        code_object.footer(name, gemm, counts, code),
         counts,
         invariants={rename.register(register): formula for register, formula in loop.invariants().items()},
         accumulators={pair: rename.register(register) for pair, register in budget.accumulators.items()},

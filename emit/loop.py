@@ -39,7 +39,6 @@ _READ_CLOCKS = 24  # from one read to the next, so that four waves leave LDS som
 _LATENCY_CLOCKS = 128  # from a read to its use
 _MANY_LOADS = 8
 _TURN = 4  # matrix instructions that hide the step to the next iteration
-_BURST = 4
 _SIGNAL_AHEAD = 3  # matrix instructions between the halves of a gfx1250 barrier
 
 
@@ -47,7 +46,7 @@ _SIGNAL_AHEAD = 3  # matrix instructions between the halves of a gfx1250 barrier
 class _Chunk:
     products: list[Multiplies]
     fragments: list[tuple[Operands, int, int]]  # (tensor, tile, step) that are first used here
-    reads: list[tuple[Operands, Issue]]  # likewise
+    reads: list[tuple[Operands, Issue]]  # likewise, or a little later
 
 
 def streamed_axis(product: Product) -> int:
@@ -75,6 +74,16 @@ def _chunks(product: Product, operands: Sequence[Operands], size: int) -> Iterat
             seen_reads.update(needed)
 
 
+def _level(product: Product, chunks: Sequence[_Chunk]) -> None:
+    """Spread the reads of the operand that a K step holds over all chunks of the step before."""
+    each, streamed = len(chunks) // product.steps, streamed_axis(product)
+    for first in range(each, len(chunks), each) if each > 1 else ():
+        held = [read for read in chunks[first].reads if product.axis(read[0].name) != streamed]
+        for number, read in enumerate(held):
+            chunks[first].reads.remove(read)
+            chunks[first + 1 - each + number * each // len(held)].reads.append(read)
+
+
 class Loop:
     def __init__(
         self,
@@ -82,11 +91,11 @@ class Loop:
         plan: Plan,
         accumulators: Mapping[tuple[int, int], Register],
         check: ValueCheck,
-        in_bursts: bool,
+        is_banked: bool,
     ) -> None:
-        """`in_bursts` keeps a few reads together, to save changes of register bank."""
+        """`is_banked` if the accumulators lie in other banks of registers than the rest."""
         self._context, self._plan, self._accumulators = context, plan, accumulators
-        self._burst = _BURST if in_bursts else 1
+        self._is_banked = is_banked
         self._gemm, self._builder = context.gemm, context.builder
         self._check = check
         streams = self._gemm.streams.values()
@@ -96,6 +105,8 @@ class Loop:
             key=lambda refill: refill.instructions
         )  # so that the busiest gaps have no descriptor
         self._chunks = list(_chunks(self._gemm.product, self._operands, plan.chunk))
+        if plan.lookahead:
+            _level(self._gemm.product, self._chunks)
         # The first chunk's reads that cannot start until the last is done with their registers. Unless the
         # first matrix instruction needs them, each is waited for at its own use.
         first, last = self._chunks[0], self._chunks[-1]
@@ -210,7 +221,7 @@ class Loop:
         return code
 
     def _timeline(self) -> Timeline:
-        return Timeline(self._builder.target, self._gemm.issued.instruction)
+        return Timeline(self._builder.target, self._gemm.issued.instruction, self._is_banked)
 
     def _reading_time(self, timeline: Timeline, chunk: _Chunk) -> tuple[int, int]:
         """In matrix instructions: to issue a chunk's reads, and for the last of them to return."""
@@ -238,7 +249,7 @@ class Loop:
                 time = 3 * len(products) // 4
                 if hurry and following is self._chunks[-1]:
                     time = self._reading_time(timeline, following)[0]
-                timeline.spread(reads, start + (time > 1), start + time, self._burst)
+                timeline.spread(reads, start + (time > 1 and not self._is_banked), start + time)
         return starts
 
     def _lay_barrier(self, timeline: Timeline, gap: int, reads: bool, tile: int | None) -> int:
@@ -266,11 +277,11 @@ class Loop:
         else:
             all_read = free = self._lay_barrier(timeline, last, reads=True, tile=1 if count > 1 else None)
             stop = free + 3 * (end - free) // 4
+        self._context.lowering.start_block()  # the refill and the reads interleave, so they share no value
         with builder.writing([]) as swaps:
             for addresses in self._read_addresses:
                 addresses.swap(gemm.buffer)
         timeline.put(all_read, swaps)
-        self._context.lowering.start_block()  # the refill and the reads interleave, so they share no value
         with builder.writing([]) as refill:
             self._refill(count, gemm.buffer)
         timeline.spread(refill, free, stop)
@@ -318,7 +329,7 @@ class Loop:
                 late.append((max(gaps), read))
             else:
                 early.append(read)
-        timeline.spread(early, start, stop, self._burst)
+        timeline.spread(early, start, stop)
         # One from global memory comes after all else, which forms its descriptor and its offset.
         return [(max(gap, start if read.kind == "lds" else timeline.latest), read) for gap, read in late]
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ldsproof.emit.inputs import LOAD_BYTES
-from ldsproof.emit.isa import Instruction
+from ldsproof.emit.isa import MEMORY, Instruction
 from ldsproof.model.gemm.annotations import Counts
 from ldsproof.model.gemm.arguments import Argument
 from ldsproof.model.gemm.workgroup import Gemm
@@ -19,6 +21,7 @@ GFX1250_ENTRY = (
 # Bit 2 of SCHED_MODE. Without it a wave issues nothing while its WMMA runs.
 GFX1250_OVERLAP = Instruction("s_setreg_imm32_b32", (), "hwreg(26, 2, 1), 1", "go on while a WMMA runs")
 GFX1250_ENTRY_SGPRS = 66
+_LINE_BYTES, _MOST_LINES = 128, 255  # of INST_PREF_SIZE
 _SPECIAL_SGPRS = 6  # VCC and the like, which the metadata counts too
 
 
@@ -53,7 +56,13 @@ def _argument(argument: Argument) -> str:
     )
 
 
-def footer(name: str, gemm: Gemm, counts: Counts) -> str:
+def _prefetched_lines(code: Sequence[Instruction]) -> int:
+    """So many are fetched as a wave starts: as much of the kernel as the field holds, and never more."""
+    least_bytes = sum(8 if each.kind in (*MEMORY, "matrix") else 4 for each in code if each.kind != "label")
+    return min(least_bytes // _LINE_BYTES, _MOST_LINES)
+
+
+def footer(name: str, gemm: Gemm, counts: Counts, code: Sequence[Instruction]) -> str:
     threads, last = gemm.layout.threads, gemm.arguments[-1]
     argument_bytes = -(-(last.offset + last.size) // LOAD_BYTES) * LOAD_BYTES
     if gemm.layout.target.family == "gfx9":
@@ -62,7 +71,10 @@ def footer(name: str, gemm: Gemm, counts: Counts) -> str:
         specific, agprs = f".amdhsa_accum_offset {first_agpr}", f"\n    .agpr_count: {counts.agprs}"
     else:
         padding, vector_count = ".fill 96, 4, 0xbf9f0000", counts.vgprs  # s_code_end
-        specific, agprs = ".amdhsa_wavefront_size32 1", ""
+        specific, agprs = (
+            f".amdhsa_wavefront_size32 1\n  .amdhsa_inst_pref_size {_prefetched_lines(code)}",
+            "",
+        )
     arguments = "\n".join(map(_argument, gemm.arguments))
     return f"""\
 .Lend:

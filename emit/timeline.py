@@ -16,6 +16,7 @@ from ldsproof.model.hardware.matrix import MatrixInstruction
 from ldsproof.model.hardware.targets import Target
 from ldsproof.model.hardware.timing import TIMINGS, matrix_clocks
 
+_BURST = 8  # reads: two waves then fill the queue of their pair of SIMDs
 _Unit = list[Instruction]  # no matrix instruction may come between these
 
 
@@ -23,6 +24,10 @@ class _Piece(NamedTuple):
     gap: int
     units: list[_Unit]
     is_due: bool
+
+
+def _writes_a_vector(instruction: Instruction) -> bool:
+    return instruction.result is not None and instruction.result.is_vector
 
 
 def _units(code: Sequence[Instruction]) -> Iterator[_Unit]:
@@ -47,7 +52,10 @@ def _cut(code: Sequence[Instruction]) -> list[list[_Unit]]:
 
 
 class Timeline:
-    def __init__(self, target: Target, matrix: MatrixInstruction) -> None:
+    def __init__(self, target: Target, matrix: MatrixInstruction, is_banked: bool) -> None:
+        """Where the accumulators have banks of their own, all else that writes a vector register costs two
+        changes of bank, so such work is kept together."""
+        self._is_banked = is_banked
         timing, size = TIMINGS[target.name], matrix.results * matrix.accumulator.bits // 32
         formats = dict(item.split(":") for item in matrix.format_modifiers.split())
         self.clocks = (
@@ -64,9 +72,10 @@ class Timeline:
     def put(self, gap: int, code: Sequence[Instruction], is_due: bool = False) -> None:
         self._pieces.append(_Piece(gap, list(_units(code)), is_due))
 
-    def spread(self, code: Sequence[Instruction], start: int, stop: int, burst: int = 1) -> None:
-        """Evenly, `burst` pieces at a time, from one gap until just before another."""
+    def spread(self, code: Sequence[Instruction], start: int, stop: int) -> None:
+        """Evenly, from one gap until just before another."""
         found = _cut(code)
+        burst = _BURST if self._is_banked and all(_writes_a_vector(units[-1][-1]) for units in found) else 1
         for number, units in enumerate(found):
             gap = start + number // burst * burst * max(stop - start, 0) // len(found)
             self._pieces.append(_Piece(gap, units, False))
@@ -88,5 +97,7 @@ class Timeline:
 
     def _is_full(self, gap: Sequence[Instruction], following: Instruction) -> bool:
         """A matrix instruction after a write of M0 saves a nop. A barrier takes a gap for itself."""
+        if self._is_banked and gap and _writes_a_vector(gap[-1]) and _writes_a_vector(following):
+            return False
         closes = bool(gap) and (gap[-1].result == M0 or "s_barrier" in (gap[-1].op, following.op))
         return closes or sum(1 + (instruction.kind == "valu") for instruction in gap) >= self._slots

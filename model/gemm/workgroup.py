@@ -127,6 +127,8 @@ class Gemm:
         return self.product.depth * self.iteration < arguments.size("K")
 
     def next_buffer(self) -> Index:
+        if (count := self.layout.buffers.count).bit_count() == 1:
+            return (self.buffer + 1) % count
         return select(self.buffer < self.buffer.hi, self.buffer + 1, 0)
 
     def _output_descriptor(self, name: str) -> Descriptor:

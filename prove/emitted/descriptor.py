@@ -26,6 +26,8 @@ _SWITCHES = {
     "float_denorm_mode_32": (3, "subnormal numbers must be kept"),
 }
 _WAVE32 = {"wavefront_size32": (1, "the layout is for 32 lanes")}
+_TWO_WORDS = ("s_load", "ds_", "buffer_", "global_", "tensor_", "v_wmma", "v_swmmac")
+_GFX12_PADDING_BYTES = 4 * 96
 _PADDING = {"gfx9": ".fill 256, 4, 0xbf800000", "gfx12": ".fill 96, 4, 0xbf9f0000"}
 
 
@@ -38,7 +40,10 @@ def _expect(lines: Sequence[Line], wanted: Sequence[str], otherwise_at: int) -> 
 
 def _field_lines(lines: Sequence[Line], gemm: Gemm) -> dict[str, int]:
     gfx9 = gemm.layout.target.family == "gfx9"
-    known, found = (*_COUNTS, *_SWITCHES, *(("accum_offset",) if gfx9 else _WAVE32)), dict[str, int]()
+    known, found = (
+        (*_COUNTS, *_SWITCHES, *(("accum_offset",) if gfx9 else (*_WAVE32, "inst_pref_size"))),
+        dict[str, int](),
+    )
     for number, text in lines:
         field = _FIELD.fullmatch(text)
         if not field or field[1] not in known or field[1] in found:
@@ -84,6 +89,11 @@ def declared_registers(program: Program) -> tuple[int, int, int]:
     return vgprs, total - vgprs, program.setting("next_free_sgpr")
 
 
+def _least_code_bytes(program: Program) -> int:
+    """No memory or matrix instruction has an encoding of one word."""
+    return sum(8 if statement.text.startswith(_TWO_WORDS) else 4 for statement in program.statements)
+
+
 def check_descriptor(program: Program, gemm: Gemm, lines: Mapping[str, int]) -> None:
     target, last = gemm.layout.target, gemm.arguments[-1]
     for name, (value, reason) in (_SWITCHES | _WAVE32).items():
@@ -97,6 +107,12 @@ def check_descriptor(program: Program, gemm: Gemm, lines: Mapping[str, int]) -> 
         "next_free_sgpr": range(5, target.sgprs + 1),
         "accum_offset": range(4, min(program.setting("next_free_vgpr") + 3, 256) + 1, 4),
     }
+    if "inst_pref_size" in lines:
+        most = min((_least_code_bytes(program) + _GFX12_PADDING_BYTES) // 128, 255)  # in lines of 128 bytes
+        if program.setting("inst_pref_size") > most:
+            raise Fault(
+                f"it must be at most {most}, to stay within the code", "hazard", lines["inst_pref_size"]
+            )
     for name, allowed in ranges.items():
         if name in lines and program.setting(name) not in allowed:
             steps = f" in steps of {allowed.step}" if allowed.step > 1 else ""

@@ -1,5 +1,6 @@
 """The main loop's schedule: what it reaches, the keys that steer it, and the faults that it invites."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -115,3 +116,11 @@ def test_no_other_mode_may_be_set():
     expert = kernel.code[position]._replace(text="s_setreg_imm32_b32 hwreg(26, 0, 2), 2")
     code = (*kernel.code[:position], expert, *kernel.code[position + 1 :])
     assert status_of(replace(kernel, code=code)) == "unsupported"
+
+
+def test_instructions_are_prefetched_but_not_beyond_the_code():
+    kernel = kernel_of("gfx1250")
+    (lines,) = re.findall(r"inst_pref_size (\d+)", kernel.footer)
+    assert 4 * len(kernel.code) < 128 * int(lines) < 8 * len(kernel.code)
+    footer = kernel.footer.replace(f"inst_pref_size {lines}", f"inst_pref_size {int(lines) + 4}")
+    assert status_of(replace(kernel, footer=footer)) == "refuted"

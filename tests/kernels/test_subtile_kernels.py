@@ -83,7 +83,7 @@ def test_the_256x256x64_main_loop_is_lean(target):
     assert matrix == kernel.counts.loop_matrix == 128
     assert len(mnemonics) - matrix - memory == kernel.counts.loop_other
     switches = mnemonics.count("s_set_vgpr_msb")  # around each burst of reads, in the shadow of a WMMA
-    assert kernel.counts.loop_other - switches <= 40 and switches <= 44
+    assert kernel.counts.loop_other - switches <= 40 and switches <= 20
     assert 0 < kernel.counts.read_setup_valu <= 18
 
 
