@@ -82,7 +82,7 @@ class Exact:
             case "ite":
                 return self._reordered(node) if node.atoms else either(*map(self._test, node.args))
             case "ult":
-                return at_least_0(self._value(node.args[1]) - self._value(node.args[0]) - 1)
+                return self._is_below(*node.args)
             case "eq" if node.args[0].op == "or" and node.args[1].number == 0:
                 first, second = (self._test(eq(arg, 0)) for arg in node.args[0].args)
                 return either(first, second, NO)
@@ -90,6 +90,13 @@ class Exact:
                 a, b = node.args
                 return self._is_multiple(self._reduced(self._residue(a) - self._residue(b), a.width), a.width)
         return atom("flag", node, varies=bool(node.varies))
+
+    def _is_below(self, a: Term, b: Term) -> Atom:
+        """What is a little below 0 is above any bound."""
+        low, bound = self._residue(a), self._value(b)
+        if bound.hi - (1 << a.width) <= low.lo < 0 and not low.hi >> a.width and a.op == "sum":
+            return either(at_least_0(low), at_least_0(bound - low - 1), NO)
+        return at_least_0(bound - self._value(a) - 1)
 
     def _settled(self, condition: Term) -> Atom:
         """Around a division, most choices are about signs and zeros that the premises rule out."""

@@ -14,8 +14,9 @@ from ldsproof.prove.kernel.origins import Axis, Unfollowed
 from ldsproof.prove.kernel.strides import in_parameters
 from ldsproof.prove.lift.footprints import spread
 from ldsproof.prove.lift.launches import Region, Workgroup
+from ldsproof.prove.lift.ranges import centred
 from ldsproof.prove.lift.rewrite import rewritten, substituted, symbols_in
-from ldsproof.prove.lift.terms import FALSE, ZERO, Term, apply, const, linear, resize, ult, weighted
+from ldsproof.prove.lift.terms import FALSE, ZERO, Term, apply, const, ite, linear, resize, ult, weighted
 
 Place = tuple[Axis, Axis]
 
@@ -134,10 +135,20 @@ class Matrix:
                 "an address differs among threads by more than a known number of rows and columns"
             )
         table = ((spread(self.group, constant) + (1 << 31)) % (1 << 32) - (1 << 31)) // stride
-        whole = Axis(
-            weighted([(part, w // stride) for part, w in parts.items() if not w % stride], 32), table
-        )
+        whole = Axis(_whole_steps(offset - constant, stride), table)
         return whole, offset - whole.term * stride
+
+
+def _whole_steps(offset: Term, step: int) -> Term:
+    """Of the parts that are multiples of a step, on each side of their choices."""
+    parts, constant = linear(offset)
+    whole = [(part, weight // step) for part, weight in parts.items() if not weight % step]
+    for part, weight in parts.items():
+        if part.op == "ite" and weight % step:
+            whole.append(
+                (ite(part.args[0], *(_whole_steps(side * weight, step) for side in part.args[1:])), 1)
+            )
+    return weighted(whole, 32) + centred(constant.lo, 32) // step
 
 
 def _fixed(size: Term) -> int:

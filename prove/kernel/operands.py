@@ -30,6 +30,7 @@ from ldsproof.prove.kernel.origins import (
     position,
 )
 from ldsproof.prove.kernel.scales import demand_scales
+from ldsproof.prove.kernel.shifts import unshifted
 from ldsproof.prove.kernel.spans import Span, is_whole, spans
 from ldsproof.prove.kernel.sparse import demand_indices
 from ldsproof.prove.lift.contents import unbound
@@ -131,6 +132,8 @@ class Operands:
         if is_call(value, "moved") and (own := self._element(self._own(value))):
             writers = spread(self._group, value.args[0]), spread(self._group, value.args[1])
             return Element(own.role, *(Axis(axis.origin, axis.table[writers]) for axis in own[1:]))
+        if value.op == "or":
+            return self._element(value.args[0]) or self._element(value.args[1])
         if value.op != "ite":
             return None
         test, then, otherwise = value.args[0], self._element(value.args[1]), self._element(value.args[2])
@@ -237,6 +240,7 @@ class Operands:
     def tile(self, product: Product) -> Tile:
         code, accumulator = self._demands.evidence.code, accumulator_of(self._tensors["A"].region.dtype)
         multiply = multiply_of(ins := code.instructions[product.at], code.program.target, accumulator)
+        product = unshifted(product, multiply)
         first, second = (self._scaled_side(product, multiply, side) for side in (0, 1))
         matrices, k = [self._tensors[side.role] for side in (first, second)], second.k
         if first.role == second.role:

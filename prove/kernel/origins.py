@@ -61,6 +61,8 @@ def item(word: Term, first: int, bits: int) -> Term:
             return call(word.value._replace(hi=mask, ones=mask), args[0], args[1], item(args[2], first, bits))
         case "shr" if args[1].number is not None and first + args[1].lo + bits <= 32:
             return item(args[0], first + args[1].lo, bits)
+        case "or":
+            return item(args[0], first, bits) | item(args[1], first, bits)
         case "and":
             for value, keep in (args, args[::-1]):
                 if not has_data(keep):
@@ -168,6 +170,9 @@ def as_loaded(value: Term, address: Term, per_byte: int = 1) -> tuple[Term, Term
     if value.op == "ite":
         then, otherwise = (as_loaded(side, address, per_byte) for side in value.args[1:])
         return ite(value.args[0], then[0], otherwise[0]), ite(value.args[0], then[1], otherwise[1])
+    if value.op == "or":  # a tail loads again what the descriptor may have cut off
+        (right, zero), (other_right, other_zero) = (as_loaded(arg, address, per_byte) for arg in value.args)
+        return right & (other_right | other_zero) | zero & other_right, zero & other_zero
     if is_call(value, "element") and not value.value.key[0] * per_byte % 8:
         return eq(position(value, per_byte) - address, 0), FALSE
     return FALSE, eq(value, 0) if value.op == "const" else FALSE

@@ -127,7 +127,7 @@ class _Argument:
         )
         words = tuple(map(seen, words))
         size, places = result.region.element_bytes, []
-        if not words or reach.is_other is not FALSE or reach.size.lo < size:
+        if not words or reach.size.lo < size:
             raise Unfollowed("global memory is written by other means than plain stores")
         for byte in range(0, reach.size.lo, size):
             address, value = reach.address + byte, item(words[byte // 4], 8 * (byte % 4), 8 * size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from ldsproof.prove.lift.footprints import spread
 from ldsproof.prove.lift.nodes import BY_LANE, BY_WAVE, Symbol, postorder
 from ldsproof.prove.lift.ranges import centred
 from ldsproof.prove.lift.records import Trace
-from ldsproof.prove.lift.rewrite import in_thread, substituted, symbols_in
+from ldsproof.prove.lift.rewrite import all_of, in_thread, substituted, symbols_in
 from ldsproof.prove.lift.terms import ZERO, Term, apply, call, const, eq, ite, linear, resize, ult
 
 ANY_K = call(Symbol("k", hi=(1 << 28) - 1))
@@ -162,28 +163,37 @@ class Sums:
         return first._replace(place=(axes[0], axes[1]))
 
     def _after_turns(self, symbol: Symbol, base: Symbol | None) -> Sum:
-        """Only one turn can add ANY_K. So the turns before `turn` have added it if that one is among them."""
+        """Few turns can add ANY_K. So the turns before `turn` have added it if those are among them."""
         turn, first, then, guard = self._trace.recurrences[symbol]
         before, step = self.of(first, base), self.of(then, symbol)
         if step.base != symbol or any(s is not turn for s in symbols_in([step.total], turn.newest - 1)):
             raise Unfollowed("what a turn of the loop adds depends on more than its number")
         if not before.place and any(axis.origin.newest >= turn.newest for axis in step.place or ()):
             raise Unfollowed("an accumulator's row or column changes from turn to turn")
-        only = self._turn_of_k(turn, step)
-        for fault in in_each_thread(~eq(step.total, 0) & ~eq(turn, only)):
-            self._demands.never(guard, fault, self.at, "may add one k in two turns")
-        added = ite(ult(only, turn), substituted(step.total, {turn: only}), ZERO)
+        added, is_other = ZERO, ~eq(step.total, 0)
+        for n, only in enumerate(turns := _turns_of_k(turn, step)):
+            is_new = all_of(~eq(only, other) for other in turns[:n])
+            added += ite(is_new & ult(only, turn), substituted(step.total, {turn: only}), ZERO)
+            is_other &= ~eq(turn, only)
+        for fault in in_each_thread(is_other):
+            self._demands.never(guard, fault, self.at, "may add a k in a turn that is not its own")
         return before._replace(
             place=self._common(before.place, step.place, guard), besides=before.besides + added
         )
 
-    def _turn_of_k(self, turn: Term, step: Sum) -> Term:
-        counter = resize(turn, 32)
-        starts = [
-            case + min(distances) for origin, distances in step.runs for case in general_cases(origin)[:1]
-        ]
-        stride = linear(starts[0])[0].get(counter, 0) if starts else 0
-        if stride <= 0 or any((start - starts[0]).op != "const" for start in starts):
-            raise Unfollowed("k does not rise in equal steps from turn to turn")
+
+def _turns_of_k(turn: Term, step: Sum) -> list[Term]:
+    """A guess for each stretch in which k rises by equal steps. A staggered loop has two."""
+    counter, stretches = resize(turn, 32), defaultdict[Term, list[Term]](list)
+    for origin, distances in step.runs:
+        for case in general_cases(origin):
+            if linear(case)[0].get(counter, 0) > 0:
+                stretches[case - linear(case)[1]].append(case + min(distances))
+    if not stretches:
+        raise Unfollowed("k does not rise in equal steps from turn to turn")
+    turns = []
+    for starts in stretches.values():
         first = min(starts, key=lambda start: (start - starts[0] + (1 << 31)).lo)
-        return resize(apply("div", ANY_K - (first - counter * stride), stride), 64)
+        stride = linear(first)[0][counter]
+        turns.append(resize(apply("div", ANY_K - (first - counter * stride), stride), 64))
+    return turns

@@ -31,7 +31,7 @@ from ldsproof.prove.lift.rewrite import symbols_in
 from ldsproof.prove.lift.sizes import payload_bytes
 from ldsproof.prove.lift.state import Access, Gang, State
 from ldsproof.prove.lift.tensor_data import dwords
-from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, call
+from ldsproof.prove.lift.terms import TRUE, ZERO, Term, call
 from ldsproof.prove.lift.transfers import extended, loaded_words
 from ldsproof.prove.lift.values import ValueMachine
 
@@ -151,7 +151,7 @@ class DataMachine(ValueMachine):
         if ins.unit != "vmem" or "_tr" in ins.name or (not ins.results and payload_bytes(ins.name) < 4):
             return None
         source = reach(frame, ins)
-        if source.is_other is not FALSE or not self._is_input(source.address):
+        if not self._is_input(source.address):  # that its descriptor is a plain one is a claim of `bounds`
             return None
         return loaded_words(frame, source, count, partial(call, INPUT))
 

@@ -85,6 +85,7 @@ class Launches:
     narrows_inputs: bool = False  # whether A and B may be rounded to a shorter type
     tiles: tuple[Coordinate, ...] = ()  # in place of the grid's axes
     aliases: Mapping[Term, Term] = field(default_factory=dict)  # how the kernel works out their numbers
+    hints: dict[int, Term] = field(default_factory=dict)  # what a statement gave on some path; only a guess
 
     def workgroup(self, axis: int) -> Term:
         return call(Symbol("workgroup", key=(axis,), hi=self.grid[axis].hi - 1))

@@ -44,14 +44,16 @@ def _widened(products: _Products, starts: dict[Term, Term]) -> Term:
     return weighted(parts, 64)
 
 
-def tidied(group: Workgroup, pair: Term, guard: Guard) -> Term:
+def tidied(group: Workgroup, pair: Term, guard: Guard, at: int) -> Term:
     """`pair` has 64 bits, and is the same in all threads."""
     paths = [*dict.fromkeys(islice(sides_of(resize(pair, 32)), _MOST_PATHS))]
     starts = {resize(region.start, 32): region.start for region in group.launches.regions}
     forms = [*map(_multiplied_out, paths)] if paths[2:] else []
     fewest = sorted(forms, key=lambda products: sum(map(len, products)))
-    guesses = dict.fromkeys(_widened(products, starts) for products in fewest)
+    earlier = [known] if forms and (known := group.launches.hints.get(at)) else []
+    guesses = dict.fromkeys([*earlier, *(_widened(products, starts) for products in fewest)])
     for guess in islice(guesses, _MOST_GUESSES):
         if group.never(*in_order(guard), ~eq(pair - guess, 0)):
+            group.launches.hints[at] = guess
             return guess
     return pair

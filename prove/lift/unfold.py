@@ -99,8 +99,11 @@ class Unfolding:
                 old, new = node.args if node.args[0] in added else node.args[::-1]
                 if old in added:
                     added[node] = added[old] | {new}
-            elif not node.args[0].varies and added.keys() >= {*node.args[1:]}:
-                added[node] = added[node.args[1]] | added[node.args[2]]
+            elif not (test := node.args[0]).varies:  # a choice drops the same choice below it
+                kept = base.args[1:] if base.op == "ite" and base.args[0] is test else (base, base)
+                sides = [base if side is own else side for side, own in zip(node.args[1:], kept, strict=True)]
+                if added.keys() >= {*sides}:
+                    added[node] = added[sides[0]] | added[sides[1]]
         if (more := added.get(value)) is None:
             return value
         for part in sorted(more, key=lambda part: part.rank):

@@ -36,7 +36,7 @@ class ValueMachine(Machine):
             low = step.role.ins.operands[0].index - 1
             words = frame.registers.get(low), frame.registers.get(low + 1)
             if words[0] and words[1] and (pair := join(words[0], words[1])).op != "join" and not pair.varies:
-                frame.write(low, tidied(self.group, pair, self._guard))
+                frame.write(low, tidied(self.group, pair, self._guard, step.last))
 
     def _issue(self, state: State, gang: Gang, frame: Frame, step: Step) -> None:
         if is_global(step.role.ins):
@@ -56,6 +56,6 @@ class ValueMachine(Machine):
                 held |= {
                     register: simplified(value, branch.guard)
                     for register, value in held.items()
-                    if value.op == "ite" and not is_vector(register)
+                    if value.op == "ite" and not (is_vector(register) and index in self._repeated)
                 }
             yield branch
