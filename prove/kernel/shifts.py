@@ -21,7 +21,7 @@ from ldsproof.prove.lift.terms import ZERO, Term, const, ite, join, resize, ult
 
 class _Shift(NamedTuple):
     when: Term
-    count: Term
+    bits: Term
     words: tuple[Term, ...]  # as they were
 
 
@@ -39,7 +39,7 @@ def _shifts(words: tuple[Term, ...], bits: int) -> Iterator[_Shift]:
 
 def _cleared(shift: _Shift, bits: int) -> tuple[Term, ...]:
     def field(word: Term, first: int) -> Term:
-        is_lost = shift.when & ~ult(shift.count, 64 - first - bits + 1)
+        is_lost = shift.when & ~ult(shift.bits, 64 - first - bits + 1)
         return ite(is_lost, ZERO, word & (1 << bits) - 1 << first % 32)
 
     return tuple(
