@@ -34,11 +34,11 @@ def value_at(formula: Index, point: Point) -> int:
     known = dict(point)
 
     def visit(node: Index) -> int:
-        if node.is_fixed and node not in known:
+        if node.op == "const":
             return node.lo
-        if node not in known:
-            known[node] = OPERATIONS[node.op](*map(visit, node.args))
-        return known[node]
+        if (value := known.get(node)) is None:
+            value = known[node] = node.lo if node.is_fixed else OPERATIONS[node.op](*map(visit, node.args))
+        return value
 
     return visit(formula)
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 
@@ -43,13 +44,22 @@ KERNELS = {
     "gfx1250-mxfp8": {"target": "gfx1250", "types": "fp8", "depth": 256, "scaled": True},
     "gfx1250-mxfp4": {"target": "gfx1250", "types": "fp4", "depth": 256, "scaled": True},
 }
-each_kernel = pytest.mark.parametrize("keys", KERNELS.values(), ids=KERNELS)
+each_kernel = pytest.mark.parametrize("name", KERNELS)
+
+
+@cache
+def layout_of(name):
+    return subtile(**KERNELS[name])
+
+
+@cache
+def kernel_of(name):
+    return emit_kernel(layout_of(name))
 
 
 @each_kernel
-def test_it_proves_without_conflicts_and_matches_numpy(keys):
-    layout = subtile(**keys)
-    kernel = emit_kernel(layout)
+def test_it_proves_without_conflicts_and_matches_numpy(name):
+    layout, kernel = layout_of(name), kernel_of(name)
     assert [r for r in (*prove_layout(layout).results, *prove_kernel(kernel)) if r.status != "proved"] == []
     for outcome in runs(kernel):
         assert (outcome.status, outcome.findings) == ("passed", type(outcome.findings)())
@@ -57,20 +67,19 @@ def test_it_proves_without_conflicts_and_matches_numpy(keys):
 
 @needs_llvm
 @each_kernel
-def test_llvm_assembles_it(keys):
-    layout = subtile(**keys)
-    assert llvm.assemble(emit_kernel(layout).text, layout.target.name).startswith(b"\x7fELF")
+def test_llvm_assembles_it(name):
+    assert llvm.assemble(kernel_of(name).text, layout_of(name).target.name).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("name", ["one-wave", "one-buffer", "nn", "gfx1250"])
 @pytest.mark.parametrize("k", [0, 1, 64, 96, 128, 193])
 def test_every_kind_of_trip_count(name, k):
-    assert wrong_findings(run(emit_kernel(subtile(**KERNELS[name])), (7, 33, k))) == []
+    assert wrong_findings(run(kernel_of(name), (7, 33, k))) == []
 
 
 @pytest.mark.parametrize("name", ["mx-mixed-odd", "gfx1250-mxfp4"])
 def test_a_batch_with_beta_zero_ignores_c(name):
-    assert wrong_findings(run(emit_kernel(subtile(**KERNELS[name])), (100, 40, 288), batch=2, beta=0)) == []
+    assert wrong_findings(run(kernel_of(name), (100, 40, 288), batch=2, beta=0)) == []
 
 
 @pytest.mark.parametrize("target", ["gfx950", "gfx1250"])
@@ -88,7 +97,7 @@ def test_the_256x256x64_main_loop_is_lean(target):
 
 
 def test_each_address_instruction_names_its_formula():
-    kernel = emit_kernel(subtile(**KERNELS["mxfp8"]))
+    kernel = kernel_of("mxfp8")
     ahead = kernel.code[: [line.text for line in kernel.code].index(".Lloop_end:")]
     bare = {line.text.split()[0] for line in ahead if not line.comment}
     assert bare <= {"s_waitcnt", "s_barrier", "s_nop", ".Lloop:", "v_mfma_scale_f32_16x16x128_f8f6f4"}
@@ -101,7 +110,7 @@ def test_the_text_does_not_depend_on_the_hash_seed():
     other = subprocess.run(
         [sys.executable, "-c", program], cwd=ROOT, env=environment, capture_output=True, text=True
     )
-    assert other.stdout == emit_kernel(subtile(**KERNELS["mx-mixed-odd"])).text
+    assert other.stdout == kernel_of("mx-mixed-odd").text
 
 
 @pytest.mark.parametrize(("tiles", "waves"), [((12, 12), (1, 1)), ((8, 8), (4, 2)), ((6, 5), (4, 4))])
@@ -120,4 +129,4 @@ def test_a_tile_that_does_not_fit_lds_is_refused():
 )
 def test_a_launch_beyond_the_limits_is_refused(size, cause):
     with pytest.raises(InputError, match=cause):
-        launch_document(emit_kernel(subtile(**KERNELS["mxfp8"])), size)
+        launch_document(kernel_of("mxfp8"), size)

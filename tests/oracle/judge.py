@@ -6,6 +6,7 @@ code is no worse than the compiler's.
 
 import re
 from collections import defaultdict
+from functools import cache
 from typing import NamedTuple
 
 from tests.oracle.listing import instructions_of
@@ -30,6 +31,7 @@ class Addition(NamedTuple):
     amount: int  # wait states, or the count to wait for
 
 
+@cache
 def _counts(opcode: str, value: int) -> dict[str, int]:
     """What an instruction waits for; nothing if it is no wait."""
     if opcode == "S_WAITCNT":

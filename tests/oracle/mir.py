@@ -44,7 +44,7 @@ _forms: dict[tuple[str, str], Form] = {}
 def _spellings(opcode: str) -> list[str]:
     stems = [opcode.removesuffix("_gfx9") if opcode.endswith("_gfx9_gfx9") else _ENCODING.sub("", opcode)]
     for pattern, replacement in _RENAMED:
-        stems += [re.sub(pattern, replacement, stem) for stem in stems]
+        stems = list(dict.fromkeys([*stems, *(re.sub(pattern, replacement, stem) for stem in stems)]))
     if opcode.startswith("V_DUAL"):
         return [opcode]
     if opcode.startswith("DS_"):

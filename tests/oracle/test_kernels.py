@@ -12,8 +12,7 @@ from ldsproof.hazards import on_every_path
 from ldsproof.pipeline import build_layout
 from tests.hazards.support import code_of
 from tests.kernels import test_classic_kernels as classic
-from tests.kernels.support import subtile
-from tests.kernels.test_subtile_kernels import KERNELS
+from tests.kernels.test_subtile_kernels import KERNELS, kernel_of
 from tests.oracle.judge import additions, bank_switches
 from tests.oracle.listing import needs_llc
 from tests.support import EXAMPLE_FILES
@@ -28,7 +27,7 @@ EMITTING = {file.name: file for file in EXAMPLE_FILES if not file.name.startswit
 def text_of(name):
     if name in EMITTING:
         return emit_kernel(build_layout(api.load(EMITTING[name]))).text
-    return (emit_kernel(subtile(**KERNELS[name])) if name in KERNELS else classic.kernel_of(name)).text
+    return (kernel_of if name in KERNELS else classic.kernel_of)(name).text
 
 
 def target_of(text):
