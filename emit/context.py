@@ -28,6 +28,7 @@ class Plan:
     """How freely registers are spent. Plans are tried from the most generous down until one fits."""
 
     chunk: int  # tiles of the streamed operand that are read, and waited for, together
+    steps: int  # K steps in a chunk; if more than one, each is whole
     lookahead: bool  # a chunk is read while the one before it is multiplied
     keep_offsets: bool  # each global load has an offset register of its own, and constants are hoisted
     prefetch: bool  # what goes to LDS through registers is loaded an iteration before it is stored
@@ -44,6 +45,7 @@ class Context:
         )
         self._wide = WideLowering(self.lowering, self.inputs.argument)
         self._descriptors: list[DescriptorRegisters] = []
+        self.copy = 0  # of the loop's body, that is being written
 
     def descriptor_registers(
         self, uses: Sequence[Descriptor], skip: int | None = None

@@ -12,6 +12,8 @@ Many loads in so short a time would wait for each other. Then there are two, as 
     ... | last chunk but one             | last chunk
           read last chunk, barrier, refill . . . . . . . . barrier, read chunk 0 of the next tile . . .
 
+An unrolled loop has a copy of that for each buffer, and may end after any of them.
+
 Tiles beyond K are prefetched like any other: their descriptors keep the loads inside the tensor.
 """
 
@@ -25,7 +27,7 @@ from ldsproof.emit.context import Context, Plan
 from ldsproof.emit.isa import M0, Instruction, registers_in
 from ldsproof.emit.multiply import multiply
 from ldsproof.emit.operands import Fragment, Operands
-from ldsproof.emit.passes.waits import AWAIT
+from ldsproof.emit.passes.waits import AWAIT, NEXT_TURN
 from ldsproof.emit.refill import refills
 from ldsproof.emit.timeline import Timeline
 from ldsproof.emit.value_check import ValueCheck
@@ -55,20 +57,25 @@ def streamed_axis(product: Product) -> int:
     return int(b > a)
 
 
-def _chunks(product: Product, operands: Sequence[Operands], size: int) -> Iterator[_Chunk]:
-    axis = streamed_axis(product)
+def _chunks(product: Product, operands: Sequence[Operands], plan: Plan) -> Iterator[_Chunk]:
+    axis, size = streamed_axis(product), plan.chunk
     seen_fragments: set[tuple[Operands, int, int]] = set()
     seen_reads: set[tuple[Operands, Issue]] = set()
-    for step in range(product.steps):
+    for start in range(0, product.steps, plan.steps):
         for first in range(0, product.tiles[axis], size):
             products = [
                 Multiplies((held, streamed) if axis else (streamed, held), step)
+                for step in range(start, min(start + plan.steps, product.steps))
                 for streamed in range(first, min(first + size, product.tiles[axis]))
                 for held in range(product.tiles[1 - axis])
             ]
-            used = dict.fromkeys((o, p.tiles[product.axis(o.name)], step) for p in products for o in operands)
+            used = dict.fromkeys(
+                (o, p.tiles[product.axis(o.name)], p.step) for p in products for o in operands
+            )
             fragments = [fragment for fragment in used if fragment not in seen_fragments]
-            needed = dict.fromkeys((o, read) for o, tile, _ in fragments for read in o.reads_for(tile, step))
+            needed = dict.fromkeys(
+                (o, read) for o, tile, step in fragments for read in o.reads_for(tile, step)
+            )
             yield _Chunk(products, fragments, [read for read in needed if read not in seen_reads])
             seen_fragments.update(fragments)
             seen_reads.update(needed)
@@ -104,7 +111,7 @@ class Loop:
         self._refills.sort(
             key=lambda refill: refill.instructions
         )  # so that the busiest gaps have no descriptor
-        self._chunks = list(_chunks(self._gemm.product, self._operands, plan.chunk))
+        self._chunks = list(_chunks(self._gemm.product, self._operands, plan))
         if plan.lookahead:
             _level(self._gemm.product, self._chunks)
         # The first chunk's reads that cannot start until the last is done with their registers. Unless the
@@ -116,8 +123,8 @@ class Loop:
         self._fragments: dict[tuple[Operands, int, int], Fragment] = {}
         self._read_addresses = [addresses for operands in self._operands for addresses in operands.addresses]
         self._counters = {self._gemm.iteration: self._builder.new("S")}
-        buffers = self._gemm.layout.buffers
-        if buffers.count > 1 and buffers.mask is None:
+        buffers, is_unrolled = self._gemm.layout.buffers, len(self._gemm.copies) > 1
+        if self._gemm.has_tail if is_unrolled else buffers.count > 1 and buffers.mask is None:
             self._counters[self._gemm.buffer] = self._builder.new("S")
 
     def _needed(self, products: Sequence[Multiplies]) -> set[tuple[Operands, Issue]]:
@@ -136,7 +143,10 @@ class Loop:
         with self._builder.writing([]) as code:
             self._prologue()
             self._label(LOOP)
-            self._body()
+            for copy, buffer in enumerate(self._gemm.copies):
+                self._context.copy = copy
+                self._body(buffer)
+            self._context.copy = 0
             self._label(LOOP_END)
             if self._gemm.has_tail:
                 self._tail()
@@ -264,7 +274,7 @@ class Loop:
         timeline.put(gap, code[-1:])
         return gap
 
-    def _body(self) -> None:
+    def _body(self, buffer: Index) -> None:
         gemm, builder, count = self._gemm, self._builder, self._gemm.layout.buffers.count
         timeline = self._timeline()
         twice = self._two_barriers(timeline)
@@ -280,10 +290,10 @@ class Loop:
         self._context.lowering.start_block()  # the refill and the reads interleave, so they share no value
         with builder.writing([]) as swaps:
             for addresses in self._read_addresses:
-                addresses.swap(gemm.buffer)
+                addresses.swap(buffer)
         timeline.put(all_read, swaps)
         with builder.writing([]) as refill:
-            self._refill(count, gemm.buffer)
+            self._refill(count, buffer)
         timeline.spread(refill, free, stop)
         self._context.lowering.start_block()
         landed, (issuing, latency) = free, self._reading_time(timeline, self._chunks[0])
@@ -297,10 +307,13 @@ class Loop:
             for v, register in self._counters.items():
                 with builder.noting(v.name):
                     self._context.lowering.assign(
-                        register, v + 1 if v is gemm.iteration else gemm.next_buffer()
+                        register, v + 1 if v is gemm.iteration else gemm.next_buffer(buffer)
                     )
             self._context.start_block()
-            self._context.branch(gemm.loops(gemm.iteration), True, LOOP, "another K tile?")
+            is_last = buffer is gemm.copies[-1]
+            self._context.branch(
+                gemm.loops(gemm.iteration), is_last, LOOP if is_last else LOOP_END, "another K tile?"
+            )
         timeline.put(max(timeline.latest, end - _TURN), turn[:-1])
         for gap, read in late:
             timeline.put(gap, [read])
@@ -308,7 +321,8 @@ class Loop:
             with builder.writing([]) as wait:
                 self._await(self._chunks[0])
             timeline.put(end - 1, wait)
-        builder.code += [*timeline.merged(), turn[-1]]
+        builder.code += [*timeline.merged(), Instruction(NEXT_TURN), turn[-1]]
+        self._context.start_block()
 
     def _read_ahead(
         self, timeline: Timeline, last: int, start: int, stop: int
@@ -336,6 +350,8 @@ class Loop:
     def _tail(self) -> None:
         self._context.branch(self._gemm.tail_runs(), False, TAIL_END, "is any of K left?")
         self._context.lowering.stop_hoisting()  # the masks would take up registers throughout the loop
+        for addresses in self._read_addresses:
+            addresses.catch_up()
         timeline = self._timeline()
         self._lay_chunks(timeline, in_tail=True)
         self._builder.code += timeline.merged()

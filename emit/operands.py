@@ -101,7 +101,7 @@ class Operands:
         annotation = Reads(self.name, number, issue[0], tile, second=issue[1] if len(issue) > 1 else None)
         with context.builder.noting(f"{self.name}.read_address"):
             if self.addresses:
-                op, register, modifiers = self.addresses[number].ds_form(issue)
+                op, register, modifiers = self.addresses[number].ds_form(issue, tile)
                 context.builder.add(op, into, register, modifiers=modifiers, annotation=annotation)
                 return
             formula = self._stream.bound(read.base + read.offset, counter_values(read, issue[0]))

@@ -8,6 +8,7 @@ from ldsproof.emit.context import Plan
 from ldsproof.emit.loop import streamed_axis
 from ldsproof.model.gemm.workgroup import Gemm
 from ldsproof.model.hardware.registers import BANK, Register
+from ldsproof.model.rounding import ceil_div, round_up
 
 _FEW_ACCUMULATORS = 128  # registers: up to this many may leave room enough in the first 256 for all the rest
 _ACCUMULATOR_ALIGNMENT = 8
@@ -55,23 +56,27 @@ class Budget:
         """Whole banks of accumulators need the fewest changes of bank."""
         if self.banked and others <= BANK <= self.rest:
             return BANK
-        return min(-(-others // _ACCUMULATOR_ALIGNMENT) * _ACCUMULATOR_ALIGNMENT, self.rest)
+        return min(round_up(others, _ACCUMULATOR_ALIGNMENT), self.rest)
 
 
 def _plans(gemm: Gemm, room: int) -> Iterator[Plan]:
     """Those whose operands alone would not fit are passed over."""
-    product, axis = gemm.product, streamed_axis(gemm.product)
+    product, axis, schedule = gemm.product, streamed_axis(gemm.product), gemm.layout.schedule
+    tiles = product.tiles[axis]
     streamed, held = (product.instruction.registers(a ^ product.swapped) for a in (axis, 1 - axis))
-    held *= product.tiles[1 - axis] * min(product.steps, 2)
-    least = max(gemm.layout.schedule.sub_iterations, 1 + (product.steps == 1))
-    sizes = dict.fromkeys(-(-product.tiles[axis] // max(parts, least)) for parts in (1, 2, 3, 4, 8, 1 << 12))
-    schedule = gemm.layout.schedule
-    fitting = [size for size in sizes if held + 2 * size * streamed < room - 4]
+    held *= product.tiles[1 - axis]
+    least = max(schedule.sub_iterations, 1 + (product.steps == 1))
+    deepest = min(schedule.reads_ahead, product.steps // 2) if least == 1 else 1
+    chunks = [(tiles, steps) for steps in range(deepest, 1, -1)]
+    chunks += dict.fromkeys((ceil_div(tiles, max(parts, least)), 1) for parts in (1, 2, 3, 4, 8, tiles))
+    fitting = [
+        (size, steps)
+        for size, steps in chunks
+        if steps * (held * min(product.steps, 2) + 2 * size * streamed) < room - 4
+    ]
     for keep_offsets in (True, False):
-        yield from (
-            Plan(size, schedule.reads_ahead > 0, keep_offsets, schedule.loads_ahead) for size in fitting
-        )
-    yield from (Plan(size, False, False, False) for size in (min(2, product.tiles[axis]), 1))
+        yield from (Plan(*c, schedule.reads_ahead > 0, keep_offsets, schedule.loads_ahead) for c in fitting)
+    yield from (Plan(size, 1, False, False, False) for size in (min(2, tiles), 1))
 
 
 def attempts(gemm: Gemm) -> Iterator[tuple[Budget, int, Plan]]:

@@ -36,7 +36,8 @@ def refills(context: Context, stream: Stream, prefetch: bool) -> Iterator[Refill
         if size not in shared:
             with context.builder.noting(f"{stream.tensor.name}.descriptor"):
                 shared[size] = context.descriptor_registers(uses[size], _LDS_WORD if write.box else None)
-        home = shared[size].register.part(_LDS_WORD) if write.box and len(uses[size]) == 1 else None
+        is_lone = len(uses[size]) == len(context.gemm.copies) == 1
+        home = shared[size].register.part(_LDS_WORD) if write.box and is_lone else None
         yield Refill(context, stream, number, prefetch, shared[size], home)
 
 
@@ -126,7 +127,7 @@ class Refill:
             return
         for counters in instances:
             annotation = Fills(self._name, self._number, counters, tile)
-            loads[self._write.instruction.path](self.addresses.of[counters], annotation)
+            loads[self._write.instruction.path](self.addresses.at(counters, tile), annotation)
 
     def _active(self, counters: Counters) -> Index:
         return self._bound(self._write.active, counters)
@@ -190,7 +191,7 @@ class Refill:
 
     def _store(self, issue: Issue, tile: int) -> None:
         builder, data = self._context.builder, [self._stored(counters) for counters in issue]
-        op, register, modifiers = self.addresses.ds_form(issue)
+        op, register, modifiers = self.addresses.ds_form(issue, tile)
         annotation = Fills(
             self._name, self._number, issue[0], tile, second=issue[1] if len(issue) > 1 else None
         )

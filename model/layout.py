@@ -193,6 +193,7 @@ class Schedule:
     loads_ahead: bool = True  # likewise, for what goes to LDS through registers
     buffers: int = 0  # the kernel takes as many as fit, up to this number; 0 for the layout's own
     spare_buffers: int = 0  # and up to this number, where they keep no other workgroup off the compute unit
+    unrolled: bool = False  # the loop has a copy of its body for each buffer
     band: int = 1  # workgroups that follow each other take so many neighbouring tiles along N
     chiplets: int = 1  # workgroups go to so many in turn, and those of each take neighbouring tiles
     starts: int = 1  # workgroups start at so many places along K,

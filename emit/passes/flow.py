@@ -15,7 +15,7 @@ class Tracker(Protocol):
     def step(self, instruction: Instruction) -> list[Instruction]:
         """Take in the instruction; returns what is to stand in its place."""
 
-    def save(self, backwards: bool) -> Outstanding: ...
+    def save(self) -> Outstanding: ...
 
     def restore(self, outstanding: Outstanding) -> None: ...
 
@@ -33,14 +33,14 @@ def rewrite(code: Sequence[Instruction], tracker: Tracker) -> list[list[Instruct
     while position < len(code):
         instruction = code[position]
         if instruction.kind == "label":
-            arriving[instruction.op] = _join(arriving[instruction.op], tracker.save(backwards=False))
+            arriving[instruction.op] = _join(arriving[instruction.op], tracker.save())
             tracker.restore(arriving[instruction.op])
         result[position] = tracker.step(instruction)
         position += 1
         if instruction.kind == "branch":
             label = instruction.modifiers
             backwards, before = labels[label] < position, arriving[label]
-            arriving[label] = _join(before, tracker.save(backwards))
+            arriving[label] = _join(before, tracker.save())
             if backwards and arriving[label] != before:
                 tracker.restore({})
                 position = labels[label]

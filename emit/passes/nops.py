@@ -108,7 +108,7 @@ class _Spacing:
             return [Instruction("v_nop") for _ in range(missing)]
         return [Instruction("s_nop", (min(n, _LONGEST_NOP) - 1,)) for n in range(missing, 0, -_LONGEST_NOP)]
 
-    def save(self, backwards: bool) -> Outstanding:
+    def save(self) -> Outstanding:
         left = {key: issued + self._longest[key[0]] - self._clock for key, issued in self._recent.items()}
         return {key: time for key, time in left.items() if time > 0}
 

@@ -14,6 +14,7 @@ from ldsproof.model.hardware.registers import Register
 from ldsproof.model.hardware.targets import Target
 
 AWAIT = "s_wait_for"  # a pseudo-instruction: for its operands, and for what its `Settles` names
+NEXT_TURN = "s_wait_turn"  # another: from here on, tiles are counted from the next one
 EVERY_TILE = 1 << 30
 _LDS_READ = "LDS read"
 
@@ -43,6 +44,10 @@ class _Queues:
             )
 
     def step(self, instruction: Instruction) -> list[Instruction]:
+        if instruction.op == NEXT_TURN:
+            for counter, pending in self._pending.items():
+                self._pending[counter] = {k - 1 if isinstance(k, int) else k: n for k, n in pending.items()}
+            return []
         counts = {}
         for counter, pending in self._pending.items():
             untouched = pending.keys().isdisjoint(instruction.reads) and pending.keys().isdisjoint(
@@ -76,9 +81,9 @@ class _Queues:
         elif instruction.kind == "lds":
             yield EVERY_TILE
 
-    def save(self, backwards: bool) -> Outstanding:
+    def save(self) -> Outstanding:
         return {
-            (counter, key - backwards if isinstance(key, int) else key): place - self._issued[counter]
+            (counter, key): place - self._issued[counter]
             for counter, pending in self._pending.items()
             for key, place in pending.items()
         }

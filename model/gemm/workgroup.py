@@ -79,6 +79,8 @@ class Gemm:
         self.arguments: tuple[Argument, ...] = arguments.kernel_arguments(layout, self.product, self.output)
         self.iteration = variable("iteration", MAX_SIZE // self.product.depth + 2)
         self.buffer = variable("buffer", self.layout.buffers.count)  # iteration % count
+        # The buffer of each copy of the loop's body.
+        self.copies = tuple(map(index, self.buffer.values)) if layout.schedule.unrolled else (self.buffer,)
         self.notes += [
             f"{old.reads[0].instruction.name} has no range check, so the kernel uses plain loads"
             for old, new in zip(layout.tensors, tensors, strict=True)
@@ -126,10 +128,10 @@ class Gemm:
     def tail_runs(self) -> Index:
         return self.product.depth * self.iteration < arguments.size("K")
 
-    def next_buffer(self) -> Index:
+    def next_buffer(self, buffer: Index) -> Index:
         if (count := self.layout.buffers.count).bit_count() == 1:
-            return (self.buffer + 1) % count
-        return select(self.buffer < self.buffer.hi, self.buffer + 1, 0)
+            return (buffer + 1) % count
+        return select(buffer < count - 1, buffer + 1, 0)
 
     def _output_descriptor(self, name: str) -> Descriptor:
         strides, element = arguments.output_strides(name, self.product, self.output), self.output.bits // 8

@@ -1,12 +1,14 @@
 """Runs a whole kernel once, on formulas and terms.
 
 The main loop is covered by induction: its registers are assumed to hold their stated values for any
-iteration, which is checked on entry and again after one turn.
+iteration, which is checked on entry and again after one turn. In an unrolled loop, each copy of the body
+is such a turn, in a buffer of its own.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 from ldsproof.asm.operands import EXEC, FIRST_AGPR, FIRST_SGPR, SCC, VCC, register_name
@@ -53,18 +55,17 @@ class Execution:
         self._transfers, self._products = Transfers(self.checks), Products(self.checks)
         self._epilogue, self._in_epilogue = Epilogue(self.checks, self._products), False
         self._accumulators: dict[Tiles, range] = {}
-        self._after_one_turn: State = {}
+        self._after_a_turn: list[tuple[int, State]] = []  # where each ends, and its registers
         self._skipping: State = {}  # the registers if the loop, or the tail, does not run
-        self._loop_end = 0
         # Each branch and label in order: what it is, whether it follows the last one at once, and its check.
         self._skeleton: list[tuple[str, bool, Callable[[], None]]] = [
             (f"s_cbranch_scc0 {LOOP_END}", False, lambda: self._branch(self._gemm.loops(0))),
             (LOOP, True, self._enter_loop),
-            (
-                f"s_cbranch_scc1 {LOOP}",
-                False,
-                lambda: self._branch(self._gemm.loops(self._gemm.iteration + 1)),
+            *(
+                (f"s_cbranch_scc0 {LOOP_END}", False, partial(self._next_copy, b))
+                for b in self._gemm.copies[1:]
             ),
+            (f"s_cbranch_scc1 {LOOP}", False, self._end_turn),
             (LOOP_END, True, self._leave_loop),
         ]
         if self._gemm.has_tail:
@@ -164,23 +165,40 @@ class Execution:
                 all(machine.value(n) is ZERO for n in place), f"{register_name(place[0])} does not start at 0"
             )
             machine.set(place, words)
-        self._loop_end = next((n for n, step in enumerate(self._steps) if LOOP_END in step.labels), start)
-        changed = set[int]().union(*(step.ins.writes for step in self._steps[start : self._loop_end]))
+        end = next((n for n, step in enumerate(self._steps) if LOOP_END in step.labels), start)
+        changed = set[int]().union(*(step.ins.writes for step in self._steps[start:end]))
         for register in changed.difference(*self._accumulators.values(), [EXEC]) & machine.state.keys():
             if register != SCC and isinstance(value := machine.value(register), tuple):
                 machine.state[register] = machine.assumed[register] = later(value, gemm.iteration)
             else:
                 machine.state[register] = UNKNOWN
-        machine.state.update((_place(r, 1)[0], formula) for r, formula in self._kernel.invariants.items())
+        machine.state.update(self._invariants(gemm.buffer))
         self._skipping = dict(machine.state)
-        self.checks.iteration, self.checks.buffer = gemm.iteration, gemm.buffer
+        self._start_turn(gemm.copies[0])
+
+    def _invariants(self, buffer: Index) -> State:
+        held = self._kernel.invariants.items()
+        return {_place(r, 1)[0]: formula.subs({self._gemm.buffer: buffer}) for r, formula in held}
+
+    def _start_turn(self, buffer: Index) -> None:
+        self._machine.state = self._skipping | self._invariants(buffer)
+        self.checks.iteration, self.checks.buffer = self._gemm.iteration, buffer
+
+    def _end_turn(self) -> None:
+        gemm = self._gemm
+        self._branch(gemm.loops(gemm.iteration + 1))
+        self._hold_invariants(gemm.iteration + 1, (self.checks.buffer + 1) % gemm.layout.buffers.count)
+        self._hold_products("the main loop")
+        self._after_a_turn.append((self.checks.position, self._machine.state))
+
+    def _next_copy(self, buffer: Index) -> None:
+        self._end_turn()
+        self._start_turn(buffer)
 
     def _leave_loop(self) -> None:
-        """What follows the loop starts from what holds at its head."""
-        machine, gemm = self._machine, self._gemm
-        self._hold_invariants(gemm.iteration + 1, (gemm.buffer + 1) % gemm.layout.buffers.count)
-        self._hold_products("the main loop")
-        self._after_one_turn, machine.state = machine.state, self._skipping
+        """What follows the loop starts from what holds at the head of a turn, in any buffer."""
+        gemm = self._gemm
+        self._start_turn(gemm.buffer)
         self._products.in_tail = True
         if not gemm.has_tail:
             self._enter_epilogue()
@@ -212,11 +230,8 @@ class Execution:
 
     def _finish(self) -> None:
         self._epilogue.finish()
-        for register in sorted(self._machine.relied_on):
-            assumed = self._machine.assumed[register]
-            if self._after_one_turn[register] != later(assumed, 1):
-                self.checks.position = self._loop_end
-                message = (
-                    f"{register_name(register)} does not hold the next tile's data after a turn of the loop"
-                )
-                raise Fault(message, "swap")
+        for register, (end, state) in product(sorted(self._machine.relied_on), self._after_a_turn):
+            if state[register] != later(self._machine.assumed[register], 1):
+                self.checks.position = end
+                name = register_name(register)
+                raise Fault(f"{name} does not hold the next tile's data after a turn of the loop", "swap")

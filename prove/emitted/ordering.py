@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 from ldsproof.asm.effects import Decoded
 from ldsproof.asm.operands import FIRST_SGPR, register_name
-from ldsproof.model.gemm.annotations import Exchanges, Fills, Reads
+from ldsproof.model.gemm.annotations import LOOP, LOOP_END, Exchanges, Fills, Reads
 from ldsproof.model.hardware.targets import Target
 from ldsproof.prove.emitted.faults import Fault, require
 from ldsproof.prove.emitted.program import Program, Step, waited_for
@@ -102,6 +102,8 @@ class _Walk:
             for tensor in self._layout.tensors
         }
         self.position = 0
+        labels = {label: position for position, step in enumerate(program.steps) for label in step.labels}
+        self._loop = range(labels.get(LOOP, 0), labels.get(LOOP_END, 0))
         self._loading: dict[int, str] = {}  # the counter of each register that a load has yet to fill
 
     def _wait(self, state: _State, counter: str, count: int) -> None:
@@ -205,8 +207,8 @@ class _Walk:
             if step.ins.unit == "branch":
                 if not (successors := self._program.code.successors[self.position]):
                     return
-                # The end of the loop starts the next iteration, whichever way it goes.
-                state = state.shifted(int(successors[-1] <= self.position))
+                # Each branch in the loop starts the next iteration, whichever way it goes.
+                state = state.shifted(int(self.position in self._loop))
                 yield successors[-1], state
 
     def explore(self) -> bool:

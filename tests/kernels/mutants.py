@@ -14,6 +14,7 @@ from ldsproof.asm import llvm
 from ldsproof.emit import emit_kernel
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.model.gemm.annotations import Checks, Line
+from ldsproof.model.layout import Schedule
 from ldsproof.prove import prove_kernel
 from ldsproof.status import overall
 from tests.classic.configurations import CONFIGURATIONS
@@ -32,6 +33,7 @@ LAYOUTS = {
     "gfx950-uneven": lambda: subtile(tiles=(3, 1), waves=(2, 1)),
     "two-barriers": lambda: subtile(tiles=(6, 6), waves=(1, 2)),
     "one-buffer": lambda: subtile(tiles=(1, 1), buffers=1),
+    "unrolled": lambda: subtile(tiles=(1, 1), schedule=Schedule(buffers=3, unrolled=True)),
     "mx": lambda: subtile(types="fp4", depth=256, scaled=True),
     "gfx1250": lambda: subtile("gfx1250", tiles=(1, 1)),
     "gfx1250-tail": lambda: subtile("gfx1250", "fp4", (1, 1), depth=256),

@@ -10,7 +10,7 @@ from ldsproof import api
 from ldsproof.emit import emit_kernel
 from ldsproof.errors import InputError
 from ldsproof.model.gemm import buffering
-from ldsproof.model.gemm.annotations import LOOP, LOOP_END, Loads, Reads
+from ldsproof.model.gemm.annotations import LOOP, LOOP_END, TAIL_END, Loads, Reads
 from ldsproof.model.gemm.workgroup import Gemm
 from ldsproof.model.layout import Buffers
 from ldsproof.prove.emitted import ordering
@@ -18,7 +18,7 @@ from ldsproof.prove.emitted.program import read_program
 from tests.classic.configurations import CONFIGURATIONS
 from tests.classic.support import layout_of
 from tests.kernels.mutants import kernel_of, status_of, troubles
-from tests.kernels.support import positions, with_line
+from tests.kernels.support import positions, refuted_kinds, run, with_line, wrong_findings
 
 SMALL = {"UseSubtileImpl": True, "DataType": "B", "TransposeA": True, "TransposeB": False, "DepthU": 64}
 SMALL["MatrixInstruction"] = [16, 16, 32, 1, 1, 1, 1, 2, 1]
@@ -108,6 +108,44 @@ def test_a_prefetch_of_0_takes_nothing_ahead(key, keys, kind):
 
     assert (ahead(none), ahead(one)) == (0, 1)
     assert (status_of(none), troubles(none)) == ("proved", [])
+
+
+def test_prefetch_local_read_2_reads_two_steps_ahead():
+    keys = {**SMALL, "ISA": "gfx950", "DepthU": 256}
+    kernels = [emit_kernel(layout_of({**keys, "PrefetchLocalRead": steps})) for steps in (1, 2)]
+    assert [len(positions(kernel, "ds_read", stop=LOOP)) for kernel in kernels] == [2, 4]
+    assert (status_of(kernels[1]), troubles(kernels[1])) == ("proved", [])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"ISA": "gfx950", "DepthU": 512}, {"ISA": "gfx1250", "MaxLdsBuffers": 3}],
+    ids=["a buffer beyond the immediates", "three buffers"],
+)
+def test_an_unrolled_loop_swaps_nothing_and_may_end_in_any_buffer(keys):
+    kernel = emit_kernel(layout_of({**SMALL, **keys, "ExpandPointerSwap": True}))
+    count, depth = kernel.gemm.layout.buffers.count, kernel.gemm.product.depth
+    assert len(positions(kernel, "s_cbranch", LOOP, LOOP_END)) == count
+    assert positions(kernel, " swap", LOOP, LOOP_END) == []
+    assert status_of(kernel) == "proved"
+    for tiles in range(1, count + 1):
+        assert wrong_findings(run(kernel, (20, 10, tiles * depth + 8))) == []
+
+
+def test_each_copy_of_an_unrolled_loop_is_judged():
+    kernel = kernel_of("unrolled")
+    assert status_of(kernel) == "proved"
+
+    def without(wanted, start=LOOP, stop=LOOP_END):
+        found = positions(kernel, wanted, start, stop)
+        return with_line(kernel, found[len(found) // 2], None)
+
+    first, second, _ = positions(kernel, "ds_read", LOOP, LOOP_END)[::4]
+    assert refuted_kinds(with_line(kernel, second, kernel.code[first].text)) == {"swap"}
+    assert refuted_kinds(without(", 2 buffer")) == {"swap"}
+    assert refuted_kinds(without(" swap", LOOP_END, TAIL_END)) == {"swap"}
+    assert refuted_kinds(without("s_barrier")) == {"ordering"}
+    assert "lowering" in refuted_kinds(without("s_cbranch"))
 
 
 def test_no_other_mode_may_be_set():

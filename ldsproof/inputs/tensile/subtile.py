@@ -135,4 +135,5 @@ def _schedule(solution: Mapping[str, Any]) -> Schedule:
     bits, prefetch = BITS[solution["ProblemType"]["MacDataTypeA"]], solution.get("PrefetchGlobalRead")
     buffers = 0 if prefetch is None else min(max(prefetch, 2), MOST_BUFFERS) if prefetch else 1
     schedule = schedule_of(solution, solution["DepthU"] * bits)
-    return replace(schedule, buffers=solution.get("MaxLdsBuffers", buffers))
+    unrolled = bool(solution.get("ExpandPointerSwap"))
+    return replace(schedule, buffers=solution.get("MaxLdsBuffers", buffers), unrolled=unrolled)
