@@ -97,7 +97,7 @@ class _Contract:
 
 def contract_document(kernel: Kernel) -> dict[str, Any]:
     gemm = kernel.gemm
-    contract, kind = _Contract(gemm), gemm.product.instruction.accumulator.name
+    contract, kind = _Contract(gemm), gemm.factor_type.name
     for stream in gemm.streams.values():
         contract.input(stream)
     for name in "CD":
@@ -108,5 +108,5 @@ def contract_document(kernel: Kernel) -> dict[str, Any]:
     return {
         "parameters": contract.parameters,
         "assume": " and ".join(contract.conditions),
-        **_plain(described_launch(kernel, grid, described)),
+        **_plain(described_launch(kernel, contract.size, grid, described)),
     }

@@ -7,6 +7,7 @@ from math import lcm
 from typing import Any
 
 from ldsproof.errors import InputError
+from ldsproof.model.epilogue import Epilogue
 from ldsproof.model.expr import ONE, Formula, Index, all_of, equal, index, maximum, select, variable
 from ldsproof.model.gemm import arguments
 from ldsproof.model.gemm.annotations import Kernel
@@ -128,11 +129,25 @@ def _narrows(gemm: Gemm) -> bool:
     )
 
 
+def _epilogue_entries(epilogue: Epilogue, size: Sequence[Formula]) -> dict[str, dict[str, Any]]:
+    """As a launch file has it, a plain list goes along N, unless it holds the scales of an operand."""
+    entries = {name: {"dtype": "f32", "value": value} for name, value in epilogue.parameters.items()}
+    for role, axis, dtype in epilogue.vectors:
+        length = 1 if axis is None else size[axis]
+        placement = {"shape": [length, 1], "strides": [1, 0]} if axis == 0 and role != "scaleA" else {}
+        entries[role] = {"role": role, "dtype": dtype.name, "shape": [length], **placement}
+    return entries
+
+
 def described_launch(
-    kernel: Kernel, grid: Sequence[Formula], described: Mapping[str, Mapping[str, Any]]
+    kernel: Kernel,
+    size: Sequence[Formula],
+    grid: Sequence[Formula],
+    described: Mapping[str, Mapping[str, Any]],
 ) -> dict[str, Any]:
-    """`described` has the entry of each argument, by name."""
-    gemm = kernel.gemm
+    """`described` has the entry of each argument that every kernel has, by name."""
+    gemm, epilogue = kernel.gemm, kernel.gemm.epilogue
+    described = {**described, **_epilogue_entries(epilogue, size)}
     return {
         "kernel": kernel.name,
         "target": gemm.layout.target.name,
@@ -140,6 +155,11 @@ def described_launch(
         "block": [gemm.layout.threads.count, 1, 1],
         "lds_bytes": gemm.lds_bytes,
         "args": [{"name": a.variable.name, **described[a.variable.name]} for a in gemm.arguments],
+        **(
+            {"activation": [epilogue.activation, *epilogue.parameters.values()]}
+            if epilogue.activation
+            else {}
+        ),
         **({"narrows_inputs": True} if _narrows(gemm) else {}),
     }
 
@@ -156,7 +176,7 @@ def launch_document(
     values |= {own: formula.lo for own, formula in _strides(gemm, size, batch).items()}
     described = {name: _input(stream, size, batch, values) for name, stream in gemm.streams.items()}
     described |= {name: _output(gemm, name, size, batch, values) for name in "CD"}
-    kind = gemm.product.instruction.accumulator.name
+    kind = gemm.factor_type.name
     for name, value in (("alpha", alpha), ("beta", beta)):
         if kind == "i32" and not float(value).is_integer():
             raise InputError(f"is {value}, but this kernel sums integers", f"--{name}")
@@ -167,4 +187,4 @@ def launch_document(
         if count > v.hi:
             raise InputError(f"{v.name} would be {count}, but this kernel takes at most {v.hi}", "--size")
     described |= {v.name: {"dtype": "u32", "value": value} for v, value in values.items()}
-    return {**described_launch(kernel, grid, described), "limits": _limits(gemm)}
+    return {**described_launch(kernel, size, grid, described), "limits": _limits(gemm)}

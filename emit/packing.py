@@ -59,6 +59,11 @@ def to_floats(builder: Builder, source: Register, dtype: DType, count: int) -> l
     """Each element as an f32 in a register of its own."""
     if dtype.name in ("f32", "xf32"):
         return list(words(source))
+    if dtype.name == "i32":
+        return [builder.valu("v_cvt_f32_i32", word) for word in words(source)]
+    if dtype.name == "i8":
+        fields = (builder.valu("v_bfe_i32", word, 8 * byte, 8) for word, byte in bytes_of(source, 0, count))
+        return [builder.valu("v_cvt_f32_i32", field) for field in fields]
     floats: list[Register] = []
     for half in range(-(-count * dtype.bits // 16)):
         word, upper = source.part(half // 2), half % 2
@@ -90,6 +95,9 @@ def from_floats(builder: Builder, floats: Sequence[Register], dtype: DType) -> R
     packed: list[Byte] = []
     if dtype.name in ("f32", "xf32"):
         packed = [byte for value in floats for byte in bytes_of(value, 0, 4)]
+    elif dtype.name in ("i8", "i32"):
+        wholes = (builder.valu("v_cvt_i32_f32", builder.valu("v_rndne_f32", value)) for value in floats)
+        packed = [byte for whole in wholes for byte in bytes_of(whole, 0, dtype.bits // 8)]
     elif dtype.name == "f16":
         packed = [byte for value in floats for byte in bytes_of(builder.valu("v_cvt_f16_f32", value), 0, 2)]
     elif dtype.name == "bf16" and builder.target.name == "gfx942":
@@ -119,6 +127,14 @@ def convert(builder: Builder, source: Register, count: int, held: DType, wanted:
         if same_bits(held, wanted)
         else from_floats(builder, to_floats(builder, source, held, count), wanted)
     )
+
+
+def unpack(builder: Builder, source: Register, count: int, held: DType, wanted: DType) -> list[Register]:
+    """Each element in registers of its own. If the types differ, f32 is wanted."""
+    size = wanted.bits // 32
+    if held == wanted:
+        return [source.part(size * n, size) for n in range(count)]
+    return to_floats(builder, source, held, count)
 
 
 def split_floats(builder: Builder, source: Register) -> tuple[Register, Register]:

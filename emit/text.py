@@ -34,8 +34,10 @@ def kernel_name(gemm: Gemm) -> str:
 
 
 def header(name: str, gemm: Gemm) -> str:
+    more = [*(vector.role for vector in gemm.epilogue.vectors), *filter(None, [gemm.epilogue.activation])]
+    formula = ", with ".join(filter(None, ("D = alpha * A * B^T + beta * C", ", ".join(more))))
     return f"""\
-// D = alpha * A * B^T + beta * C. Written by ldsproof; launch.json gives the arguments and their limits.
+// {formula}. Written by ldsproof; launch.json gives the arguments and their limits.
 .amdgcn_target "amdgcn-amd-amdhsa--{gemm.layout.target.name}"
 .amdhsa_code_object_version 5
 .text

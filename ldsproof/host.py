@@ -17,10 +17,20 @@ from sympy import ccode
 from ldsproof.audit.launch import Scalar
 from ldsproof.emulator.formats import FORMATS, Format
 from ldsproof.launcher.terms import ARGUMENT_GRANULE, Number, TensorTerms, Terms, described
+from ldsproof.model.epilogue import PARAMETERS
 from ldsproof.model.expr import Index
+from ldsproof.model.reals import Real, addend_of, finished, product_of, real
 
 # Small integers and powers of two: every order of addition then gives the same sum.
 _ELEMENTS, _SCALES = (-3, -2, -1, 1, 2, 3), (0.5, 1, 2)
+_OPERATIONS = {
+    "add": "({} + {})",
+    "mul": "({} * {})",
+    "rcp": "(1 / {})",
+    "above": "({} > {} ? {} : {})",
+    **{name: f"std::{name}({{}}, {{}})" for name in ("max", "min")},
+    **{name: f"std::{name}({{}})" for name in ("abs", "exp2")},
+}
 
 
 def _code(item: object) -> str:
@@ -48,9 +58,17 @@ def _format(number: Format) -> tuple[float, ...]:
 
 def _tensor(tensor: TensorTerms) -> tuple[object, ...]:
     number = FORMATS[tensor.dtype]
-    values = {"scaleA": _SCALES, "scaleB": _SCALES, "metadata": (), "D": ()}.get(tensor.role, _ELEMENTS)
+    values = (
+        _SCALES if tensor.role.startswith("scale") else () if tensor.role in ("metadata", "D") else _ELEMENTS
+    )
     samples = tuple((value, _bits(number, value)) for value in values)
-    fields = _format(number), tensor.shape, tensor.digits, json.dumps(tensor.is_sparse), samples
+    fields = (
+        _format(number),
+        tensor.shape,
+        tensor.digits,
+        *map(json.dumps, (tensor.is_sparse, tensor.is_vector)),
+        samples,
+    )
     return json.dumps(tensor.role), fields
 
 
@@ -60,8 +78,28 @@ def _argument(argument: TensorTerms | Number | Scalar) -> tuple[object, ...]:
     number = FORMATS[argument.dtype]
     if isinstance(argument, Number):
         return "nullptr", number.bits // 8, f"uint64_t({_code(argument.value)})"
+    if argument.role in PARAMETERS:
+        return "nullptr", number.bits // 8, _bits(number, argument.value)
     kind = {"f16": "_Float16", "f32": "float", "f64": "double", "i32": "int32_t"}[argument.dtype]
     return "nullptr", number.bits // 8, f'factor<{kind}>("--{argument.role}", request.{argument.role})'
+
+
+def _real(formula: Real) -> str:
+    if formula.args:
+        return _OPERATIONS[formula.op].format(*map(_real, formula.args))
+    return formula.name or repr(float(formula.number))
+
+
+def _epilogue(terms: Terms) -> dict[str, str]:
+    """Three expressions of `sum`, `c`, `m` and `n`."""
+    given = {"C": real("c"), **{name: real(f"request.{name}") for name in ("alpha", "beta")}}
+    for role, tensor in terms.tensors.items():
+        if tensor.is_vector:
+            at = "0" if tensor.shape[2].is_fixed else str(tensor.shape[2]).lower()
+            given[role] = real(f'double(tensors.at("{role}").values[{at}])')
+    numbers = [arg.value for arg in terms.args if isinstance(arg, Scalar) and arg.role in PARAMETERS]
+    last = finished(real("sum"), given, (terms.activation, numbers) if terms.activation else None, None)
+    return {"product": _real(product_of(given)), "addend": _real(addend_of(given)), "finished": _real(last)}
 
 
 def _checks(terms: Terms, strides: Mapping[str, str]) -> Iterator[str]:
@@ -96,4 +134,5 @@ def host_program(
         grid=_code(tuple(terms.grid)),
         tensors=_lines(map(_tensor, terms.tensors.values())),
         arguments=_lines(map(_argument, terms.args)),
+        **_epilogue(terms),
     )

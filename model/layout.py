@@ -17,6 +17,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ldsproof.model.epilogue import Epilogue
 from ldsproof.model.expr import ONE, ZERO, Formula, Index, variable
 from ldsproof.model.expr.evaluate import points
 from ldsproof.model.hardware.dtypes import DType
@@ -199,6 +200,7 @@ class Schedule:
     starts: int = 1  # workgroups start at so many places along K,
     start_stride: int = 1  # so many K tiles apart,
     start_mapping: int = 0  # picked as StaggerUMapping says
+    epilogue: Epilogue = field(default_factory=Epilogue)
 
 
 @dataclass(frozen=True, kw_only=True)

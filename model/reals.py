@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 Operand: TypeAlias = "Real | float"
+MAGNITUDE = 0x7FFF_FFFF  # of an f32
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Real:
     @property
     def names(self) -> set[str]:
         return {part.name for part in self if part.op == "name"}
+
+
+def f32_bits(number: float) -> int:
+    return int.from_bytes(struct.pack("<f", number), "little")
 
 
 def real(value: Operand | str) -> Real:
@@ -88,16 +94,28 @@ class Result(NamedTuple):
     rounding: str = "rne"
 
 
-def result_of(
-    given: Mapping[str, Real], activation: Callable[[Real], Real] | None, limits: tuple[float, float] | None
+def _scaled(value: Real, given: Mapping[str, Real], *roles: str) -> Real:
+    return math.prod((given[role] for role in roles if role in given), start=value)
+
+
+def product_of(given: Mapping[str, Real]) -> Real:
+    """`given` has what there is of each role."""
+    return _scaled(real("sum"), given, "alpha", "scaleA", "scaleB", "scaleAlpha")
+
+
+def addend_of(given: Mapping[str, Real]) -> Real:
+    return _scaled(given["C"], given, "beta", "scaleC")
+
+
+def finished(
+    value: Real,
+    given: Mapping[str, Real],
+    activation: tuple[str, Sequence[Operand]] | None,
+    limits: tuple[float, float] | None,
 ) -> Real:
-    """`given` has what there is of each role. D saturates at `limits`."""
-
-    def scaled(value: Real, *roles: str) -> Real:
-        return math.prod((given[role] for role in roles if role in given), start=value)
-
-    value = scaled(real("sum"), "alpha", "scaleA", "scaleB", "scaleAlpha")
-    value = value + scaled(given["C"], "beta", "scaleC") if "C" in given else value
+    """From the sum of the two above to D, which saturates at `limits`."""
     value = value + given["bias"] if "bias" in given else value
-    value = scaled(activation(value) if activation else value, "scaleD")
+    value = _scaled(
+        ACTIVATIONS[activation[0]](value, *activation[1]) if activation else value, given, "scaleD"
+    )
     return clamped(value, *limits) if limits else value

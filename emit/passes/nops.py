@@ -12,7 +12,7 @@ from typing import Any
 
 from ldsproof.emit.isa import M0, TRADE, Instruction, Operand
 from ldsproof.emit.passes.flow import Outstanding, rewrite
-from ldsproof.model.hardware.hazards import First, Then, gaps, matrix_kind
+from ldsproof.model.hardware.hazards import TRANSCENDENTAL, First, Then, gaps, matrix_kind
 from ldsproof.model.hardware.matrix import MatrixInstruction
 from ldsproof.model.hardware.registers import Register
 from ldsproof.model.hardware.targets import Target
@@ -52,6 +52,11 @@ def _roles(instruction: Instruction) -> _Roles:
         elif "lane" in op:
             thens[Then.LANE_READ] = read
         firsts = {First.VALU_VGPR: written & _VECTORS, First.VALU_SGPR: written & ~_VECTORS}
+        if TRANSCENDENTAL.match(op):
+            return firsts | {First.TRANS_RESULT: written, First.TRANS_SOURCE: read}, thens | {
+                Then.TRANS_READ: read
+            }
+        thens[Then.PLAIN_READ], thens[Then.PLAIN_WRITE] = read, written
         return firsts | {First.SUSPECT_RESULT: written * op.startswith("v_pk_")}, thens
     if kind not in ("lds", "vmem"):
         return {}, {}

@@ -193,7 +193,11 @@ def _wanted_shape(launch: Launch, tensor: Tensor) -> Triple:
         return sparse.shape[0], sparse.shape[1], ceil_div(launch.depth, 8)
     if tensor.role in SCALED:
         rows, columns = map(ceil_div, launch.scaled_extent(tensor.role), launch.block_of(tensor.role))
-        return launch.tensors[SCALED[tensor.role]].shape[0], rows, columns
+        return (
+            launch.tensors[SCALED[tensor.role]].shape[0],
+            rows,
+            columns or min(tensor.shape[2], 1),
+        )  # K may be 0
     return batch, m, n
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ldsproof.audit.launch import BROADCAST_ROLES, Launch, Scalar
 from ldsproof.audit.reference import limits
-from ldsproof.model.reals import ACTIVATIONS, Real, Result, real, result_of
+from ldsproof.model.reals import Result, addend_of, finished, product_of, real
 from ldsproof.prove.lift.launches import Region
 
 
@@ -24,12 +24,8 @@ def result_under(launch: Launch, regions: Sequence[Region]) -> Result:
             or (region.role in ("scaleA", "scaleB") and is_wide)
         ):
             given[region.role] = real(region.role) * given.get(region.role, 1)
-    activation, dtype = launch.activation, next(region.dtype for region in regions if region.role == "D")
-
-    def activated(value: Real) -> Real:
-        if not activation:
-            return value
-        return ACTIVATIONS[activation.name](value, *(float(np.float32(x)) for x in activation.numbers))
-
+    value = product_of(given) + addend_of(given) if "C" in given else product_of(given)
+    asked, dtype = launch.activation, next(region.dtype for region in regions if region.role == "D")
+    activation = (asked.name, np.array(asked.numbers, np.float32).tolist()) if asked else None
     ends = None if dtype == "i32" else limits(dtype, launch.clamp)
-    return Result(result_of(given, activated, ends), dtype, launch.rounding)
+    return Result(finished(value, given, activation, ends), dtype, launch.rounding)

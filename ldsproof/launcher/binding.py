@@ -66,6 +66,8 @@ def _axes(tensor: TensorTerms, form: Form, batch: int | None) -> list[Axis]:
     if form.dtype not in (tensor.dtype, _STAND_INS.get(tensor.dtype)):
         raise InputError(f"holds {form.dtype}, but the kernel takes {tensor.dtype}")
     digits = [digit for dimension in tensor.digits for digit in reversed(dimension)]
+    if tensor.is_vector:
+        return _of_vector(form, digits[0], digits[-1])
     if len(form.shape) not in (len(digits) - 1, len(digits)):
         sizes, strides = (_listed(column) for column in zip(*digits[1:], strict=True))
         raise InputError(
@@ -86,6 +88,13 @@ def _axes(tensor: TensorTerms, form: Form, batch: int | None) -> list[Axis]:
     if form.item_bits != bits and not any(digit.stride is ONE for digit in digits):
         raise InputError(f"has items of {form.item_bits} bits, but the kernel takes single elements")
     return axes
+
+
+def _of_vector(form: Form, batch: Digit, length: Digit) -> list[Axis]:
+    if len(form.shape) > 1:
+        raise InputError(f"has {len(form.shape)} axes, but the kernel takes the shape ({length.size})")
+    size, stride = (*form.shape, 1)[0], (*form.strides, 1)[0]
+    return [Axis(1, None, batch), Axis(size, stride if size > 1 else None, length)]
 
 
 def _elements(items: int, item_bits: int, bits: int) -> int:

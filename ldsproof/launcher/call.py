@@ -47,12 +47,14 @@ class Launcher:
         stream: int | None = None,
         **others: Any,
     ) -> None:
-        """D = alpha * A * B^T + beta * C. `others` are C, scaleA and the like, by their contract's roles.
+        """D = alpha * A * B^T + beta * C. `others` are C, bias and the like, by their contract's roles,
+        and the numbers activationAlpha and activationBeta.
 
         Without a `stream` the call waits for the kernel. Raises InputError unless the contract covers it.
         """
         terms = self._terms
-        factors = self._factors({"alpha": alpha, "beta": beta})
+        factors = self._factors({"alpha": alpha, "beta": beta, **others})
+        others = {name: tensor for name, tensor in others.items() if name not in factors}
         with blaming("stream"):
             stream = None if stream is None else integer(0, (1 << 64) - 1)(stream)
         tensors = self._borrowed({"A": A, "B": B, "D": D, **others}, any(factors["beta"]), stream or 0)
@@ -78,6 +80,8 @@ class Launcher:
         for arg in self._terms.args:
             if isinstance(arg, Scalar) and arg.role:
                 with blaming(arg.role):
+                    if arg.role not in values:
+                        raise InputError("is missing")
                     factors[arg.role] = scalar_bytes(Scalar(arg.dtype, _factor(values[arg.role], arg.dtype)))
         return factors
 

@@ -12,7 +12,8 @@ from ldsproof.emit.inputs import LOAD_BYTES
 from ldsproof.emulator.formats import native_format
 from ldsproof.errors import InputError, Unsupported
 from ldsproof.inputs.formula import parse_formula
-from ldsproof.model.expr import Index, by_name, index, variable
+from ldsproof.model.epilogue import PARAMETERS
+from ldsproof.model.expr import ONE, ZERO, Index, by_name, index, variable
 from ldsproof.model.expr.evaluate import value_at
 
 POINTER_ALIGNMENT = 256  # of every contract
@@ -26,13 +27,15 @@ class Digit(NamedTuple):
 
 @dataclass(frozen=True)
 class TensorTerms:
-    """`shape` is (batch, rows, columns), and each of them has digits, least significant first."""
+    """`shape` is (batch, rows, columns), and each of them has digits, least significant first.
+    A vector, such as the bias, is one row."""
 
     role: str
     dtype: str
     shape: tuple[Index, ...]
     digits: tuple[tuple[Digit, ...], ...]
-    is_sparse: bool
+    is_sparse: bool = False
+    is_vector: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,8 @@ class Condition(NamedTuple):
 class Terms:
     """Each parameter is a variable of its own name. A formula means something only within their `ranges`.
 
-    A `Scalar` among the `args` is a factor such as alpha, for which `emit` has proved every value.
+    A `Scalar` among the `args` is alpha, beta or a parameter of the activation, for which `emit` has proved
+    every value. Its role is its name.
     """
 
     def __init__(self, document: Mapping[str, Any]) -> None:
@@ -67,6 +71,7 @@ class Terms:
         }
         self._names = dict(zip(document["parameters"], self.ranges, strict=True))
         self.conditions = [Condition(text, self.formula(text)) for text in _clauses(document["assume"])]
+        self.activation: str = document.get("activation", [""])[0]
         self.grid = [self.formula(size) for size in document["grid"]]
         self.args = [self._argument(arg) for arg in document["args"]]
         self.tensors = {arg.role: arg for arg in self.args if isinstance(arg, TensorTerms)}
@@ -77,10 +82,14 @@ class Terms:
     def _argument(self, arg: Mapping[str, Any]) -> TensorTerms | Number | Scalar:
         if "offset" in arg or not arg.keys() & {"value", "shape"}:
             raise Unsupported(f"{arg['name']}: only tensors and numbers can be passed, one after the other")
-        if "value" in arg and "role" in arg:
-            return Scalar(arg["dtype"], arg["value"], arg["role"])
+        if "value" in arg and ("role" in arg or arg["name"] in PARAMETERS):
+            return Scalar(arg["dtype"], arg["value"], arg["name"])
         if "value" in arg:
             return Number(arg["dtype"], self.formula(arg["value"]))
+        if len(arg["shape"]) < 3:
+            shape = ONE, ONE, self.formula(arg["shape"][0])
+            digits = (Digit(ONE, ZERO),), (Digit(ONE, ZERO),), (Digit(shape[2], ONE),)
+            return TensorTerms(arg["role"], arg["dtype"], shape, digits, is_vector=True)
         tiling = arg.get("tiling") or [[digit] for digit in zip(arg["shape"], arg["strides"], strict=True)]
         return TensorTerms(
             arg["role"],

@@ -60,7 +60,7 @@ class Multiplies:
 
 @dataclass(frozen=True)
 class Output:
-    """Loads C, or stores D, for one accumulator."""
+    """Loads C or a vector such as the bias, or stores D, for one accumulator."""
 
     tensor: str
     slot: tuple[int, int, int]
@@ -68,9 +68,10 @@ class Output:
 
 @dataclass(frozen=True)
 class Stores:
-    """One of the wide stores of D."""
+    """One of the wide stores of D, or the load of the same elements of C."""
 
     number: int
+    tensor: str = "D"
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from ldsproof.model.hardware.dtypes import DType
 from ldsproof.model.hardware.targets import OUT_OF_RANGE
 from ldsproof.model.layout import Layout
 from ldsproof.model.product import Product
+from ldsproof.model.rounding import round_up
 
 ADDRESS_BITS = 48
 MAX_SIZE = 1 << 26  # of M, N and K: their bit counts must fit a signed register
@@ -46,15 +47,17 @@ def output_strides(tensor: str, product: Product, dtype: DType) -> tuple[Index, 
 
 
 def factor(name: str, dtype: DType) -> Index:
-    """The bits of alpha or beta."""
+    """The bits of a number such as alpha."""
     return variable(name, 1 << dtype.bits)
 
 
 CHECK_MASK = variable("checkMask", 1 << 32)  # the bits of each operand word that the debug check looks at
 
 
-def _in_order(layout: Layout, product: Product, output: DType) -> Iterator[tuple[Index, str, int]]:
-    """Ordered so that what is used together shares 16 bytes, and nothing needs padding."""
+def _in_order(
+    layout: Layout, product: Product, output: DType, kind: DType
+) -> Iterator[tuple[Index, str, int]]:
+    """Ordered so that what is used together shares 16 bytes. Later releases add at the end."""
     for tensor in layout.tensors:
         assert tensor.memory is not None
         yield pointer(tensor.name), "pointer", 8
@@ -62,16 +65,20 @@ def _in_order(layout: Layout, product: Product, output: DType) -> Iterator[tuple
     for name in "CD":
         yield pointer(name), "pointer", 8
         yield from ((v, "u32", 4) for v in output_strides(name, product, output))
-    kind = product.instruction.accumulator
     yield from ((factor(name, kind), kind.name, kind.bits // 8) for name in ("alpha", "beta"))
     yield from ((v, "u32", 4) for v in (batch_stride("C"), batch_stride("D"), *map(size, "MNK")))
     if layout.schedule.checked:
         yield CHECK_MASK, "u32", 4
+    epilogue = layout.schedule.epilogue
+    yield from ((pointer(vector.role), "pointer", 8) for vector in epilogue.vectors)
+    yield from ((factor(name, kind), kind.name, 4) for name in epilogue.parameters)
 
 
-def kernel_arguments(layout: Layout, product: Product, output: DType) -> tuple[Argument, ...]:
+def kernel_arguments(layout: Layout, product: Product, output: DType, kind: DType) -> tuple[Argument, ...]:
+    """`kind` is the type of alpha and beta."""
     arguments, offset = [], 0
-    for v, dtype, byte_count in _in_order(layout, product, output):
+    for v, dtype, byte_count in _in_order(layout, product, output, kind):
+        offset = round_up(offset, byte_count)
         arguments.append(Argument(v, dtype, offset, byte_count))
         offset += byte_count
     return tuple(arguments)

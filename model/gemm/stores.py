@@ -97,7 +97,7 @@ def widest_stores(
 ) -> tuple[Product, list[Store]]:
     """Stores along an axis of at most so many elements of `size` bytes; none if no two can share one."""
     orders = [(order, result_tables(order)) for order in _orders(product, target, tensors)]
-    for width in (n for n in (8, 4, 2) if n <= min(STORE_BYTES // size, most or n)):
+    for width in (n for n in (8, 4, 2) if 4 <= n * size <= STORE_BYTES and n <= (most or n)):
         distances = _TRADE_DISTANCES.get(target.name, ()) if width * size >= 8 else ()  # whole registers
         for order, tables in orders:
             if stores := _stores(*tables, axis, width, distances):

@@ -9,23 +9,21 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from ldsproof.model.epilogue import Vector
 from ldsproof.model.expr import ZERO, Formula, Index, equal, index, maximum, minimum, select, total, variable
 from ldsproof.model.expr.evaluate import Grid
 from ldsproof.model.gemm import arguments
-from ldsproof.model.gemm.arguments import MAX_SIZE, Argument
+from ldsproof.model.gemm.arguments import MAX_SIZE
 from ldsproof.model.gemm.buffering import rebuffered
 from ldsproof.model.gemm.order import Order
 from ldsproof.model.gemm.stores import Store, widest_stores
 from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.hardware.descriptors import Descriptor, buffer_descriptor
-from ldsproof.model.hardware.dtypes import DType
 from ldsproof.model.hardware.targets import DS_OFFSET_LIMIT, OUT_OF_RANGE
 from ldsproof.model.layout import Layout, Read, Tensor
 from ldsproof.model.placement import needed
 from ldsproof.model.product import Product
 from ldsproof.model.tabulate import fit
-
-_OUTPUTS = {"f32": ("f32", "f16", "bf16"), "f64": ("f64",), "i32": ("i32",)}
 
 
 def _with_checked_reads(tensor: Tensor, layout: Layout) -> Tensor:
@@ -62,10 +60,8 @@ class Gemm:
         self.layout = rebuffered(replace(layout, tail=None, tensors=tensors), self.product)
         self.order = Order(layout.schedule, self.product)
         self.streams = {t.name: Stream(self, t, t.memory) for t in tensors if t.memory}
-        accumulator = self.product.instruction.accumulator
-        self.output: DType = (
-            self.product.output if self.product.output.name in _OUTPUTS[accumulator.name] else accumulator
-        )
+        self.epilogue = layout.schedule.epilogue
+        self.output, self.factor_type = self.epilogue.types(self.product, layout.target)
         # Wide stores run along the rows of the layout's src1. To that end the sources may change places.
         self.store_axis = int(not self.product.swapped)
         self.issued, self.stores = widest_stores(
@@ -76,7 +72,7 @@ class Gemm:
             self.output.bits // 8,
             layout.schedule.store_width,
         )
-        self.arguments: tuple[Argument, ...] = arguments.kernel_arguments(layout, self.product, self.output)
+        self.arguments = arguments.kernel_arguments(layout, self.product, self.output, self.factor_type)
         self.iteration = variable("iteration", MAX_SIZE // self.product.depth + 2)
         self.buffer = variable("buffer", self.layout.buffers.count)  # iteration % count
         # The buffer of each copy of the loop's body.
@@ -86,7 +82,7 @@ class Gemm:
             for old, new in zip(layout.tensors, tensors, strict=True)
             if old is not new
         ]
-        if self.output != self.product.output:
+        if not self.epilogue.output and self.output != self.product.output:
             self.notes.append(f"the kernel writes {self.output.name}, not {self.product.output.name}")
         self.notes += self.order.notes()
         if self.layout.buffers != layout.buffers:
@@ -97,7 +93,7 @@ class Gemm:
         self._offset, self.output_descriptor = cache(self._offset_along), cache(self._output_descriptor)
         self._result_at = cache(self._result_of_slot)
         self.rows_left, self.store_corner = cache(self._rows_left), cache(self._store_corner)
-        self.partner = cache(self._partner)
+        self.partner, self.wide_rows = cache(self._partner), cache(self._wide_rows)
         self.has_tail = any(stream.needs_tail_mask for stream in self.streams.values())
 
     @property
@@ -141,15 +137,25 @@ class Gemm:
         )
         return buffer_descriptor(self.layout.target, address, OUT_OF_RANGE)
 
-    @cached_property
-    def wide_rows(self) -> Index:
-        """The rows along `store_axis` that wide stores may reach: none unless D is contiguous that way, and
-        each store starts at a whole dword."""
-        strides, element = arguments.output_strides("D", self.product, self.output), self.output.bits // 8
+    def vector_descriptor(self, vector: Vector) -> Descriptor:
+        """It ends with the tile's last row, so that a load needs no test of the edge."""
+        size, axis = vector.dtype.bits // 8, vector.axis
+        first, count = (0, 1) if axis is None else (self.first_row(axis), self.rows_left(axis))
+        return buffer_descriptor(
+            self.layout.target, arguments.pointer(vector.role) + size * first, size * count
+        )
+
+    def vector_offset(self, vector: Vector, slot: tuple[int, ...]) -> Index:
+        return ZERO if vector.axis is None else vector.dtype.bits // 8 * self._result_at(slot)[vector.axis]
+
+    def _wide_rows(self, name: str) -> Index:
+        """The rows along `store_axis` that wide accesses to C or D may reach: none unless it is contiguous
+        that way, and each access starts at a whole dword."""
+        strides, element = arguments.output_strides(name, self.product, self.output), self.output.bits // 8
         misfit = strides[self.store_axis] ^ 1
         if element < 4:
-            steps = strides[1 - self.store_axis] | arguments.batch_stride("D")
-            misfit |= arguments.pointer("D") % (1 << 32) % 4 | steps % (4 // element)
+            steps = strides[1 - self.store_axis] | arguments.batch_stride(name)
+            misfit |= arguments.pointer(name) % (1 << 32) % 4 | steps % (4 // element)
         return select(equal(misfit, 0), self.rows_left(self.store_axis), 0)
 
     def reach(self, stores: Sequence[Store]) -> Index:
@@ -167,7 +173,7 @@ class Gemm:
         return equal(self._magnitude("beta"), 0)
 
     def _magnitude(self, name: str) -> Index:
-        kind = self.product.instruction.accumulator
+        kind = self.factor_type
         bits = arguments.factor(name, kind)
         if kind.bits == 64:
             return bits % (1 << 32) | bits // (1 << 32) % (1 << 31)
@@ -225,12 +231,11 @@ class Gemm:
             corner[self.store_axis] += upper * (store.leap - len(store.slots) // 2)
         return tuple(corner)
 
-    def store_offsets(self, store: Store) -> tuple[Index, Index]:
+    def store_offsets(self, name: str, store: Store) -> tuple[Index, Index]:
         """Across the store, where there may be an edge, and along it."""
         corner, across = self.store_corner(store), 1 - self.store_axis
-        return self._offset("D", across, corner[across], corner[2]), self.output.bits // 8 * corner[
-            1 - across
-        ]
+        along = self.output.bits // 8 * corner[self.store_axis]
+        return self._offset(name, across, corner[across], corner[2]), along
 
     def _offset_along(self, name: str, axis: int, row: Index, part: Index) -> Index:
         stride = arguments.output_strides(name, self.product, self.output)[axis]

@@ -7,6 +7,7 @@ from typing import Any
 
 from ldsproof.model.layout import Schedule
 from ldsproof.model.rounding import ceil_div
+from ldsproof.model.schemes.epilogue import epilogue_of
 
 _STAGGER_STRIDE_BYTES = 256
 _LONGEST_STAGGER_STRIDE = 1 << 12  # K tiles
@@ -25,4 +26,5 @@ def schedule_of(keys: Mapping[str, Any], tile_bits: int) -> Schedule:
         starts=keys.get("StaggerU") or 1,
         start_stride=min(1 << max(tiles - 1, 0).bit_length(), _LONGEST_STAGGER_STRIDE),
         start_mapping=keys.get("StaggerUMapping", 0),
+        epilogue=epilogue_of(keys),
     )

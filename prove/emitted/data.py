@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 
 from ldsproof.model.expr import Index, index
 from ldsproof.model.hardware.targets import Target
+from ldsproof.model.reals import MAGNITUDE, Real, f32_bits
 from ldsproof.prove.emitted.origins import (
     UNKNOWN,
     ZERO_BYTE,
@@ -15,13 +16,15 @@ from ldsproof.prove.emitted.origins import (
     add,
     as_data,
     bytes_of,
+    extended,
+    function,
     masked,
     multiply,
     narrow,
-    subtract,
     term,
     widen,
 )
+from ldsproof.prove.emitted.words import constant
 
 _ZERO_HALF = (ZERO_BYTE, ZERO_BYTE)
 _PICKS_ZERO = 12  # as a selector of v_perm_b32
@@ -31,22 +34,30 @@ def _fused(kind: str, a: Data, b: Data, c: Data) -> Data:
     return add(kind, multiply(kind, a, b), c)
 
 
-def _packed(function: Callable[..., Data], *pairs: Data) -> Data:
-    return function("f32", *(pair[:4] for pair in pairs)) + function("f32", *(pair[4:] for pair in pairs))
+def _packed_product(a: Data, b: Data) -> Data:
+    return multiply("f32", a[:4], b[:4]) + multiply("f32", a[4:], b[4:])
+
+
+def _extreme(op: str, *operands: Data) -> Data:
+    return function(op, *dict.fromkeys(operands))
 
 
 _ARITHMETIC: dict[str, Callable[..., Data]] = {
     **dict.fromkeys(("v_mov_b32", "v_accvgpr_read_b32", "v_accvgpr_write_b32"), lambda a: a),
     **{
-        f"v_{op}_{kind}": partial(function, kind)
-        for op, function in (("add", add), ("mul", multiply), ("fma", _fused))
+        f"v_{op}_{kind}": partial(operation, kind)
+        for op, operation in (("add", add), ("mul", multiply), ("fma", _fused))
         for kind in ("f32", "f64")
     },
     "v_add_u32": partial(add, "i32"),
     "v_mul_lo_u32": partial(multiply, "i32"),
-    "v_sub_f32": subtract,
-    "v_pk_mul_f32": partial(_packed, multiply),
-    "v_pk_fma_f32": partial(_packed, _fused),
+    **{f"v_{op}_f32": partial(function, op) for op in ("sub", "rcp", "max", "min")},
+    **{f"v_{op}imum3_f32": partial(_extreme, op) for op in ("max", "min")},
+    "v_exp_f32": partial(function, "exp2"),
+    "v_rndne_f32": partial(function, "nearest"),
+    "v_cvt_i32_f32": partial(function, "to integer"),
+    "v_cvt_f32_i32": partial(widen, name="i32"),
+    "v_pk_mul_f32": _packed_product,
 }
 
 
@@ -91,9 +102,28 @@ def _moved(op: str, sources: Sequence[Value]) -> Data | None:
         case ("v_perm_b32", [high, low, selector]) if (picks := _constant(selector)) is not None:
             choices = dict(enumerate(as_data(low) + as_data(high))) | {_PICKS_ZERO: ZERO_BYTE}
             return tuple(choices.get(pick, UNKNOWN[0]) for pick in picks.to_bytes(4, "little"))
+        case ("v_bfe_i32", [tuple() as data, start, width]) if _constant(width) == 8:
+            return next((extended((byte,)) for n, byte in enumerate(data) if 8 * n == _constant(start)), None)
         case ("v_cndmask_b32", [rounded, otherwise, condition]):
             return _rounded_to_bf16(rounded, otherwise, condition)
     return None
+
+
+def of_formula(formula: Real, named: Mapping[str, Data], kind: str) -> Data:
+    """What instructions must make of the data that the formula's names stand for."""
+
+    @cache
+    def data(part: Real) -> Data:
+        if not part.args:
+            return named[part.name] if part.name else as_data(constant(f32_bits(part.number)))
+        args = [*map(data, part.args)]
+        if part.op in ("add", "mul"):
+            return add(kind, *args) if part.op == "add" else multiply(kind, *args)
+        if part.op == "above":
+            return opaque("v_cndmask_b32", args[3], args[2], opaque("v_cmp_gt_f32", *args[:2]))
+        return masked(args[0], constant(MAGNITUDE)) if part.op == "abs" else function(part.op, *args)
+
+    return data(formula)
 
 
 def result(op: str, sources: Sequence[Value], target: Target) -> Data:

@@ -66,11 +66,13 @@ def _masks(gemm: Gemm, uses: Iterable[MaskUse]) -> Iterator[Part]:
 
 
 def _wide_stores(gemm: Gemm) -> Iterator[Part]:
-    """Wide stores take the stride along them for 1, and have no check of the edge that way."""
-    if gemm.stores:
-        stride = arguments.output_strides("D", gemm.product, gemm.output)[gemm.store_axis]
+    """Wide accesses take the stride along them for 1, and have no check of the edge that way."""
+    for name in "CD" if gemm.stores else "":
+        stride = arguments.output_strides(name, gemm.product, gemm.output)[gemm.store_axis]
         allowed = select(equal(stride, 1), gemm.rows_left(gemm.store_axis), 0)
-        yield _part(gemm.wide_rows <= allowed, "D is stored wide though its stride or its edge forbids it")
+        yield _part(
+            gemm.wide_rows(name) <= allowed, f"{name} is moved wide though its stride or its edge forbids it"
+        )
 
 
 def obligation(gemm: Gemm, masks: Iterable[MaskUse]) -> Obligation:

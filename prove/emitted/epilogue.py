@@ -1,8 +1,7 @@
-"""The checks on the way from the accumulators to D: each element is alpha * sum + beta * C, exactly once.
+"""The checks on the way from the accumulators to D: each element is the epilogue's formula, exactly once.
 
-Stretches that a branch skips do not nest. C is loaded only in those that run unless beta is 0. Where there
-are wide stores, every element is stored once in a stretch that runs if D allows them, and once in a stretch
-that runs if it does not.
+C is loaded only in stretches that a branch skips if beta is 0. Where there are wide stores, every element of
+C and of D is moved once in a stretch that runs if that tensor allows them, and once in one that runs if not.
 """
 
 from __future__ import annotations
@@ -10,17 +9,21 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import product
+from typing import Literal
 
 import numpy as np
 
 from ldsproof.asm.effects import Decoded
 from ldsproof.asm.operands import SCC
+from ldsproof.model.epilogue import Vector
 from ldsproof.model.expr import ZERO, Index, equal
 from ldsproof.model.expr.evaluate import Array, Grid
 from ldsproof.model.gemm.annotations import C_END, NARROW_END, WIDE_END, Exchanges, Output, Stores
-from ldsproof.model.gemm.arguments import factor
 from ldsproof.model.gemm.stores import Slot, Store, result_tables
+from ldsproof.model.hardware.descriptors import Descriptor
+from ldsproof.model.reals import Real
 from ldsproof.prove.emitted.checks import Checks
+from ldsproof.prove.emitted.data import of_formula
 from ldsproof.prove.emitted.faults import Fault, require
 from ldsproof.prove.emitted.machine import State, argument_words
 from ldsproof.prove.emitted.origins import (
@@ -45,12 +48,18 @@ _BRANCHES = {C_END: "s_cbranch_scc1", WIDE_END: "s_cbranch_scc0", NARROW_END: "s
 @dataclass
 class _Stretch:
     kind: str
+    tensor: str
     end: str  # its label
     branch: int  # its position
     tested: Index
     skipping: State
     slots: list[Slot] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
+
+
+def _either(condition: Index, then: Data, otherwise: Data) -> Data:
+    words = zip(registers(then), registers(otherwise), strict=True)
+    return tuple(byte for pair in words for byte in either(condition, *pair))
 
 
 class Epilogue:
@@ -61,21 +70,22 @@ class Epilogue:
             checks.machine,
             products,
         )
-        self._target, self._kind = self._gemm.layout.target, self._gemm.product.instruction.accumulator
-        arguments = {argument.variable: argument for argument in self._gemm.arguments}
-        self._alpha, self._beta = (
-            tuple(
-                byte for word in argument_words(arguments[factor(name, self._kind)]) for byte in as_data(word)
-            )
-            for name in ("alpha", "beta")
-        )
-        self._slots = self._gemm.product.result_slots
-        # The stretches in which each element has yet to have its turn. "" is what no branch skips.
-        self._narrow = NARROW_END if self._gemm.stores else ""
-        stretches = (C_END, self._narrow, *[WIDE_END] * bool(self._gemm.stores))
-        self._left = set(product(stretches, product(*(v.values for v in self._slots))))
-        self._stretch: _Stretch | None = None
-        self._is_wide: dict[Slot, Index] = {}  # when each element goes in a wide store
+        gemm = self._gemm
+        self._target, self._kind = gemm.layout.target, gemm.product.instruction.accumulator
+        self._factors = {
+            argument.variable.name: tuple(byte for word in argument_words(argument) for byte in as_data(word))
+            for argument in gemm.arguments
+            if argument.dtype == gemm.factor_type.name
+        }
+        self._vectors = {vector.role: vector for vector in gemm.epilogue.vectors}
+        self._slots = gemm.product.result_slots
+        # The kinds of the stretches, from the outermost in, in which each element has yet to have its turn.
+        self._narrow = (NARROW_END,) if gemm.stores else ()
+        ways = [self._narrow, *[(WIDE_END,)] * bool(gemm.stores)]
+        nests = [*ways, *((C_END, *way) for way in ways)]
+        self._left = set(product(nests, product(*(v.values for v in self._slots))))
+        self._stretches: list[_Stretch] = []
+        self._is_wide: dict[tuple[str, Slot], Index] = {}  # when each element of C and D is moved wide
         self._threads = Grid([self._gemm.layout.threads.wave, self._gemm.layout.threads.lane])
         self._new = cache(self._result)
         self._exchanged: dict[int, Slot] = {}
@@ -90,86 +100,114 @@ class Epilogue:
     def _old(self, slot: Slot) -> Data:
         return bytes_of(term("C", slot), self._gemm.output.bits // 8)
 
+    def _vector_element(self, vector: Vector, slot: Slot) -> Data:
+        return bytes_of(term(vector.role, self._gemm.vector_offset(vector, slot)), vector.dtype.bits // 8)
+
     def _result(self, slot: Slot) -> Data:
-        kind, output, parts = self._kind, self._gemm.output, self._gemm.product.parts
-        total = add(kind.name, *(self._sum(slot, n) for n in range(parts))) if parts > 1 else self._sum(slot)
-        scaled = multiply(kind.name, self._alpha, total)
-        both = add(kind.name, scaled, multiply(kind.name, self._beta, convert(self._old(slot), output, kind)))
-        words = zip(registers(scaled), registers(both), strict=True)
-        return convert(tuple(b for pair in words for b in either(self._gemm.ignores_c, *pair)), kind, output)
+        gemm, kind, parts = self._gemm, self._gemm.factor_type, self._gemm.product.parts
+        named = {**self._factors, "C": convert(self._old(slot), gemm.output, kind)}
+        for role, vector in self._vectors.items():
+            named[role] = convert(self._vector_element(vector, slot), vector.dtype, kind)
+
+        def after(step: Real, value: Data) -> Data:
+            return of_formula(step, named | {"sum": value}, kind.name)
+
+        def with_c(value: Data, unless: Index) -> Data:
+            return _either(unless, value, after(steps.add_c, value))
+
+        sums, steps = [self._sum(slot, n) for n in range(parts)], gemm.epilogue.steps
+        total = convert(add(self._kind.name, *sums) if parts > 1 else sums[0], self._kind, kind)
+        value = after(steps.scale, multiply(kind.name, named["alpha"], total))
+        if gemm.stores:  # just one of the two adds it
+            require(("C", slot) in self._is_wide, "it stands ahead of the load of its C")
+            is_wide = self._is_wide["C", slot]
+            value = _either(gemm.ignores_c, value, with_c(with_c(value, 1 - is_wide), is_wide))
+        else:
+            value = with_c(value, gemm.ignores_c)
+        return convert(after(steps.finish, value), kind, gemm.output)
 
     def control(self, found: str) -> bool:
         """Whether a branch or a label is the start or the end of a stretch."""
-        if stretch := self._stretch:
-            require(
-                found == stretch.end, f"the control flow is not that of an epilogue: {stretch.end} is next"
-            )
-            self._leave(stretch)
+        if self._stretches and found == self._stretches[-1].end:
+            self._leave(self._stretches.pop())
             return True
         op, _, label = found.partition(" ")
-        if (kind := label.rstrip("0123456789")) not in _BRANCHES or op != _BRANCHES[kind]:
+        kind, nest, machine = label.rstrip("0123456789"), self._nest, self._machine
+        if op != _BRANCHES.get(kind) or (nest and (nest != (C_END,) or kind == C_END)):
+            if nest:
+                raise Fault(f"the control flow is not that of an epilogue: {self._stretches[-1].end} is next")
             return False
-        machine = self._machine
-        self._stretch = _Stretch(kind, label, self._checks.position, machine.number(SCC), dict(machine.state))
+        tensor = "C" if nest else "D"
+        self._stretches.append(
+            _Stretch(kind, tensor, label, self._checks.position, machine.number(SCC), dict(machine.state))
+        )
         return True
+
+    @property
+    def _nest(self) -> tuple[str, ...]:
+        return tuple(stretch.kind for stretch in self._stretches)
 
     def _leave(self, stretch: _Stretch) -> None:
         """What the branch had to test follows from what the stretch has done."""
-        gemm, checks, self._stretch = self._gemm, self._checks, None
-        conditions = {gemm.ignores_c}
+        gemm, checks = self._gemm, self._checks
+        conditions, elements = {gemm.ignores_c}, [(stretch.tensor, slot) for slot in stretch.slots]
         if stretch.kind == WIDE_END:
-            require(stretch.stores, "the branch skips no wide store")
+            require(stretch.stores, "the branch skips no wide access")
             reach = gemm.reach(stretch.stores)
             last = np.max([self._results[slot][gemm.store_axis] for slot in stretch.slots], axis=0)
-            require((last <= self._threads.table(reach).ravel()).all(), "the stores go beyond their reach")
-            conditions = {is_wide := reach < gemm.wide_rows}
-            self._is_wide.update(dict.fromkeys(stretch.slots, is_wide))
+            require((last <= self._threads.table(reach).ravel()).all(), "the accesses go beyond their reach")
+            conditions = {is_wide := reach < gemm.wide_rows(stretch.tensor)}
+            self._is_wide.update(dict.fromkeys(elements, is_wide))
         elif stretch.kind == NARROW_END:
-            require(stretch.slots and self._is_wide.keys() >= set(stretch.slots), "no wide store went ahead")
-            conditions = {self._is_wide[slot] for slot in stretch.slots}
+            require(elements and self._is_wide.keys() >= set(elements), "no wide access went ahead")
+            conditions = {self._is_wide[element] for element in elements}
         here, checks.position = checks.position, stretch.branch
         for condition in conditions:
             checks.demand("the branch condition", stretch.tested, condition)
         checks.position = here
         self._machine.join(stretch.skipping, 1 - condition if stretch.kind == WIDE_END else condition)
 
-    def _take_turn(self, kind: str, slot: Slot) -> None:
-        require((self._stretch.kind if self._stretch else "") == kind, "it stands under the wrong condition")
-        require((kind, slot) in self._left, f"element {slot} has had its turn")
-        self._left.remove((kind, slot))
-        if self._stretch:
-            self._stretch.slots.append(slot)
+    def _take_turn(self, tensor: str, way: tuple[str, ...], slot: Slot) -> None:
+        nest = (C_END, *way) if tensor == "C" else way
+        require(self._nest == nest, "it stands under the wrong condition")
+        require((nest, slot) in self._left, f"element {slot} has had its turn")
+        self._left.remove((nest, slot))
+        if nest:
+            self._stretches[-1].slots.append(slot)
 
-    def _hold_stored(self, ins: Decoded, wanted: Data) -> None:
-        if (stored := self._machine.data(ins.operands[0].registers)[: len(wanted)]) != wanted:
+    def _move(self, ins: Decoded, tensor: str, data: Data, descriptor: Descriptor, *offsets: Index) -> None:
+        verb: Literal["load", "store"] = "store" if tensor == "D" else "load"
+        self._checks.opcode(ins, self._target.buffer_access(verb, len(data)))
+        self._checks.buffer_access(ins, descriptor, *offsets)
+        if verb == "load":
+            self._machine.set(ins.writes, registers(data))
+        elif (stored := self._machine.data(ins.operands[0].registers)[: len(data)]) != data:
             name = self._gemm.output.name
-            raise Fault(f"it stores {spell(stored)}, not alpha * its own sum + beta * its own C as {name}")
+            raise Fault(
+                f"it stores {spell(stored)}, not the epilogue's formula of its own sum and C as {name}"
+            )
 
     def output(self, ins: Decoded, output: Output) -> None:
-        gemm, name, slot, width = self._gemm, output.tensor, output.slot, self._gemm.output.bits // 8
-        self._take_turn(C_END if name == "C" else self._narrow, slot)
-        self._checks.opcode(ins, self._target.buffer_access("load" if name == "C" else "store", width))
-        self._checks.buffer_access(ins, gemm.output_descriptor(name), *gemm.output_offsets(name, slot))
-        if name == "C":
-            self._machine.set(ins.writes, registers(self._old(slot)))
-        else:
-            self._hold_stored(ins, self._new(slot))
+        gemm, name, slot = self._gemm, output.tensor, output.slot
+        if vector := self._vectors.get(name):
+            place = gemm.vector_descriptor(vector), gemm.vector_offset(vector, slot)
+            return self._move(ins, name, self._vector_element(vector, slot), *place)
+        self._take_turn(name, self._narrow, slot)
+        data = self._old(slot) if name == "C" else self._new(slot)
+        return self._move(ins, name, data, gemm.output_descriptor(name), *gemm.output_offsets(name, slot))
 
     def store(self, ins: Decoded, stores: Stores) -> None:
-        gemm, store = self._gemm, self._gemm.stores[stores.number]
+        gemm, store, name = self._gemm, self._gemm.stores[stores.number], stores.tensor
         for slot in store.slots:
-            self._take_turn(WIDE_END, slot)
-        assert self._stretch
-        self._stretch.stores.append(store)
-        wanted = tuple(byte for slot in store.slots for byte in self._new(slot))
-        self._checks.opcode(ins, self._target.buffer_access("store", len(wanted)))
-        self._checks.buffer_access(ins, gemm.output_descriptor("D"), *gemm.store_offsets(store))
+            self._take_turn(name, (WIDE_END,), slot)
+        self._stretches[-1].stores.append(store)
+        data = tuple(byte for slot in store.slots for byte in (self._old if name == "C" else self._new)(slot))
         if store.distance:
-            require(len(wanted) % 8 == 0, "lanes can trade only whole registers")
-            halves = registers(wanted[: len(wanted) // 2]), registers(wanted[len(wanted) // 2 :])
+            require(len(data) % 8 == 0, "lanes can trade only whole registers")
+            halves = registers(data[: len(data) // 2]), registers(data[len(data) // 2 :])
             pairs = [traded(store.distance, *pair) for pair in zip(*halves, strict=True)]
-            wanted = tuple(byte for half in (0, 1) for pair in pairs for byte in pair[half])
-        self._hold_stored(ins, wanted)
+            data = tuple(byte for half in (0, 1) for pair in pairs for byte in pair[half])
+        self._move(ins, name, data, gemm.output_descriptor(name), *gemm.store_offsets(name, store))
         self._hold_neighbours(store)
 
     @cached_property
@@ -194,7 +232,7 @@ class Epilogue:
 
     def exchange(self, ins: Decoded, exchange: Exchanges) -> None:
         gemm, checks, width = self._gemm, self._checks, self._kind.bits // 8
-        require(not self._stretch, "a branch may skip it")
+        require(not self._stretches, "a branch may skip it")
         place = gemm.exchange_address(exchange.place, exchange.part or 0)
         require(place.hi + width <= gemm.lds_bytes, "the partial sums do not fit in LDS")
         instruction = self._target.lds_read(width) if exchange.part else self._target.lds_store(width)
@@ -217,6 +255,6 @@ class Epilogue:
 
     def finish(self) -> None:
         if self._left:
-            stretch, slot = min(self._left)
-            name = {C_END: "C", WIDE_END: "D's wide stores"}.get(stretch, "D")
+            nest, slot = min(self._left)
+            name = ("C" if C_END in nest else "D") + "'s wide accesses" * (WIDE_END in nest)
             raise Fault(f"the epilogue leaves out element {slot} of {name}")

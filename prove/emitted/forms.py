@@ -55,21 +55,24 @@ _ALU = {
     "v_add_u32 v_sub_u32 v_and_b32 v_or_b32 v_xor_b32 v_min_i32 v_max_i32 v_mul_u32_u24 v_lshlrev_b32 "
     "v_lshrrev_b32 v_ashrrev_i32 v_add_f32 v_sub_f32 v_mul_f32": Form(f"v {_X} {_X}", short=True),
     "v_mul_lo_u32": Form(f"v {_X} {_X}"),
-    "v_lshl_add_u32 v_add3_u32 v_bfe_u32 v_mad_u32_u24 v_perm_b32 v_fma_f32": Form(f"v {_X} {_X} {_X}"),
-    "v_cmp_lt_i32 v_cmp_eq_u32 v_cmp_ne_u32 v_cmp_u_f32": Form(f"C {_X} {_X}", short=True),
+    "v_lshl_add_u32 v_add3_u32 v_bfe_u32 v_bfe_i32 v_mad_u32_u24 v_perm_b32 v_fma_f32": Form(
+        f"v {_X} {_X} {_X}"
+    ),
+    "v_cmp_lt_i32 v_cmp_eq_u32 v_cmp_ne_u32 v_cmp_u_f32 v_cmp_gt_f32": Form(f"C {_X} {_X}", short=True),
     "v_cndmask_b32": Form(f"v {_X} {_X} C"),
     "v_pk_mul_f32": Form("v2 v2 v2"),
-    "v_pk_fma_f32": Form("v2 v2 v2 v2"),
     "v_add_f64 v_mul_f64": Form("v2 vs2 vs2"),
     "v_fma_f64": Form("v2 vs2 vs2 vs2"),
-    "v_cvt_f32_f16 v_cvt_f16_f32": Form("v v"),
+    "v_cvt_f32_f16 v_cvt_f16_f32 v_cvt_f32_i32 v_cvt_i32_f32 v_rndne_f32 v_exp_f32 v_rcp_f32": Form("v v"),
     "v_cvt_pk_f32_fp8 v_cvt_pk_f32_bf8": Form("v2 v"),
     "v_cvt_pk_fp8_f32 v_cvt_pk_bf8_f32": Form("v v v"),
 }
 _AFTER_GFX942 = {
     "v_bitop3_b32": Form(f"v {_X} {_X} {_X}", " bitop3:0x[0-9a-f]{1,2}"),
     "v_cvt_pk_bf16_f32": Form("v v v"),
+    "v_maximum3_f32 v_minimum3_f32": Form(f"v {_X} {_X} {_X}"),
 }
+_GFX942 = {"v_max_f32 v_min_f32": Form(f"v {_X} {_X}")}
 _GFX950 = {"v_permlane16_swap_b32 v_permlane32_swap_b32": Form("v v")}
 _CONTROL = {
     "s_endpgm": Form(""),
@@ -139,7 +142,7 @@ class Forms:
         rows = {row.mnemonic: row for row in matrix_instructions(target)}
         self.table = {name: _matrix_form(row) for name, row in rows.items()} | dict(_memory_forms(target))
         groups = _ALU | _CONTROL | _BY_FAMILY[target.family]
-        groups |= {"gfx942": {}, "gfx950": _AFTER_GFX942 | _GFX950}.get(target.name, _AFTER_GFX942)
+        groups |= {"gfx942": _GFX942, "gfx950": _AFTER_GFX942 | _GFX950}.get(target.name, _AFTER_GFX942)
         spellings = {} if self._gfx9 else {old: new for new, old in GFX9_SPELLINGS.items()}
         self.table |= {spellings.get(op, op): form for ops, form in groups.items() for op in ops.split()}
         masks, self._exec_move = ("vcc|exec", "s_mov_b64") if self._gfx9 else ("vcc_lo|exec_lo", "s_mov_b32")

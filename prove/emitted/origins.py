@@ -41,7 +41,7 @@ Byte: TypeAlias = tuple[Term, int]
 Data: TypeAlias = tuple[Byte, ...]  # the lowest byte first
 Value: TypeAlias = Index | Data  # of one register
 
-_CONVERTIBLE = {"f32", "xf32", "f16", "bf16", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz"}
+_CONVERTIBLE = {"f32", "xf32", "f16", "bf16", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz", "i8", "i32"}
 _TERMS: WeakValueDictionary[Hashable, Term] = WeakValueDictionary()
 
 
@@ -128,12 +128,15 @@ def multiply(kind: str, a: Data, b: Data) -> Data:
 
 
 def subtract(a: Data, b: Data) -> Data:
-    return bytes_of(term("sub", "f32", a, b), 4)
+    return function("sub", a, b)
 
 
 def traded(distance: int, first: Data, second: Data) -> tuple[Data, Data]:
     """Two registers, after the lanes with the bit `distance` have traded their first for the second of
     the lanes without it."""
+    source = first[0][0]
+    if (source.op, source.about) == ("traded", distance) and first + second == bytes_of(source, 8):
+        return source.inputs[0], source.inputs[1]
     both = term("traded", distance, first, second)
     return bytes_of(both, 4), bytes_of(both, 4, 4)
 
@@ -143,15 +146,29 @@ def either(condition: Index, then: Data, otherwise: Data) -> Data:
     return bytes_of(term("either", condition, then, otherwise), 4)
 
 
+def extended(byte: Data) -> Data:
+    """An i8 as an i32."""
+    return bytes_of(term("extended", None, byte), 4)
+
+
+def function(name: str, *operands: Data) -> Data:
+    """Of f32 values."""
+    return bytes_of(term(name, "f32", *operands), 4)
+
+
 def widen(element: Data, name: str) -> Data:
     """One element of the named type as an f32."""
     if name in ("f32", "xf32"):
         return element
+    if name == "i8":
+        return widen(extended(element), "i32")
     return (ZERO_BYTE, ZERO_BYTE, *element) if name == "bf16" else bytes_of(term("from", name, element), 4)
 
 
 def narrow(value: Data, name: str) -> Data:
-    """An f32 as the named type, rounded to nearest even."""
+    """An f32 as the named type, rounded to nearest even. An i8 is right only if it fits."""
+    if name in ("i8", "i32"):
+        return function("to integer", function("nearest", value))[: DTYPES[name].bits // 8]
     return value if name in ("f32", "xf32") else bytes_of(term("to", name, value), DTYPES[name].bits // 8)
 
 

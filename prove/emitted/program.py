@@ -93,11 +93,11 @@ def _exists(annotation: Annotation | None, gemm: Gemm) -> bool:
             n in v.values for n, v in zip(annotation.slot, slots, strict=True)
         )
         if isinstance(annotation, Output):
-            return known and annotation.tensor in ("C", "D")
+            return known and annotation.tensor in ("C", "D", *(v.role for v in gemm.epilogue.vectors))
         parts = (None, *range(1, gemm.product.parts))
         return known and annotation.place in range(gemm.exchange_places) and annotation.part in parts
     if isinstance(annotation, Stores):
-        return annotation.number in range(len(gemm.stores))
+        return annotation.number in range(len(gemm.stores)) and annotation.tensor in ("C", "D")
     if not isinstance(annotation, Transfer):
         return True
     if annotation.tensor not in gemm.streams or annotation.tile not in _TILES_AHEAD:

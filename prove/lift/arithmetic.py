@@ -75,14 +75,16 @@ def _field(is_signed: bool, value: Term, start: Term, length: Term) -> Term:
 
 def _bytes(upper: Term, lower: Term, selector: Term) -> Term:
     """v_perm_b32. Neighbours that stay together are one field, so that an element of 16 bits stays whole."""
-    if selector.number is not None and not selector.lo & 0xF8F8_F8F8:
-        picks, result = selector.lo.to_bytes(4, "little"), const(0)
+    picks, result = selector.lo.to_bytes(4, "little"), const(0)
+    if selector.number is not None and all(pick < 8 or pick == 12 for pick in picks):
         for n in (0, 2):
             is_whole = not picks[n] % 2 and picks[n + 1] == picks[n] + 1
             for at, mask in [(n, 0xFFFF)] if is_whole else [(n, 0xFF), (n + 1, 0xFF)]:
-                result += ((lower, upper)[picks[at] // 4] >> 8 * (picks[at] % 4) & mask) << 8 * at
+                result += (
+                    {0: lower, 1: upper, 3: const(0)}[picks[at] // 4] >> 8 * (picks[at] % 4) & mask
+                ) << 8 * at
         return result
-    pair, result = join(lower, upper), const(0)
+    pair = join(lower, upper)
     for n in range(4):
         choice = selector >> 8 * n & 255
         sign = resize(_right(pair, (choice & 3) * 16 + 15), 32) & 1

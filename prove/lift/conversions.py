@@ -11,6 +11,7 @@ import re
 from ldsproof.asm.effects import Decoded
 from ldsproof.asm.expressions import evaluate
 from ldsproof.asm.operands import Operand
+from ldsproof.prove.lift.arithmetic import signed
 from ldsproof.prove.lift.crosslane import Results
 from ldsproof.prove.lift.frame import Frame
 from ldsproof.prove.lift.nodes import Symbol
@@ -56,6 +57,9 @@ def _to_bytes(frame: Frame, ins: Decoded, kind: str) -> list[Term]:
 
 def _words(frame: Frame, ins: Decoded) -> list[Term] | None:
     name, modifiers, picks = ins.name, ins.modifiers.keys(), _flags(ins, "op_sel")
+    if name == "v_bfe_i32":  # in the form that a load gives a signed byte
+        value, start, width = map(frame.read, ins.sources)
+        return [signed(value >> start, 8)] if width.number == 8 and start.hi <= 24 and not modifiers else None
     if name == "v_fma_mix_f32" and modifiers <= {"op_sel", "op_sel_hi"}:
         return _mixed(frame, ins)
     if modifiers - {"op_sel"}:
@@ -76,7 +80,7 @@ def _words(frame: Frame, ins: Decoded) -> list[Term] | None:
 
 def conversion(frame: Frame, ins: Decoded) -> Results:
     """Nothing, if the instruction is none of these."""
-    if not re.match("v_(cvt_.*[bf][fp](8|16)|fma_mix|pack)", ins.name) or any(
+    if not re.match("v_(cvt_.*[bf][fp](8|16)|fma_mix|pack|bfe_i32)", ins.name) or any(
         operand.negate or operand.absolute for operand in ins.operands
     ):
         return []

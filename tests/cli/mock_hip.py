@@ -17,6 +17,7 @@ from ldsproof.asm.source import read_kernels
 from ldsproof.emulator import Allocation, Dispatch, Memory, Origins, address_of, run
 from tests.classic.configurations import matrix
 from tests.cli.support import SUBTILE
+from tests.kernels.epilogues import configuration
 
 needs_hip = pytest.mark.skipif(
     not (shutil.which("g++") and Path("/usr/include/hip/hip_runtime_api.h").exists()),
@@ -29,6 +30,7 @@ KERNELS = {
     | {"DataType": "F4", "DestDataType": "B", "MXBlockA": 32, "MXBlockB": 32, "DepthU": 256}
     | {"MatrixInstruction": [16, 16, 128, 1, 1, 2, 2, 1, 1]},
     "sparse": {"ISA": "gfx942", **matrix("I8", 64, TransposeA=False, TransposeB=False, Sparse=2)},
+    "fused": configuration("fp8", "gfx950") | {"UseScaleAB": "Vector", "UseScaleCD": True},
 }
 _CALL, _ANSWER = struct.Struct("32s10Q"), struct.Struct("3Q")
 _NO_BINARY_FOR_GPU, _UNKNOWN = 209, 999

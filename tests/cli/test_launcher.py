@@ -224,3 +224,23 @@ def test_three_files_will_do_if_they_hold_a_proof(emitted):
         Path("proof.json").write_text(json.dumps(proof | change))
         with pytest.raises(api.InputError, match=told):
             api.Launcher(".")
+
+
+def test_it_passes_a_bias_scales_and_the_slope_of_an_activation(gpus, emitted, mock_runtime):
+    gemm, fp8 = api.Launcher(emitted("fused"), runtime=mock_runtime), FORMATS["fp8"]
+    a, b, bias, rows = drawn(5, 16), drawn(32, 16), drawn(32), 2 ** drawn(5)
+    operands = [put(gpus, x.astype(np.float16)) for x in (a, b)]
+    d, one = put(gpus, np.zeros((5, 32), np.uint8), (10, 8, 1)), put(gpus, np.ones((), np.float32))
+    others = {"bias": put(gpus, bias.astype(np.float16)), "scaleA": put(gpus, rows), "scaleC": one}
+    others |= {"scaleB": put(gpus, np.ones(32, np.float32)), "scaleD": put(gpus, np.float32([4]))}
+    gemm(*operands, d, activationAlpha=0.25, **others)
+    x = rows[:, None] * (a @ b.T) + bias
+    assert (d.view == fp8.encode(np.clip(4 * np.where(x > 0, x, x / 4), -448, 448))).all()
+    for wrong, cause in (
+        ({}, "activationAlpha: is missing"),
+        ({"activationAlpha": 1, "scaleA": others["scaleB"]}, r"scaleA: has \(32,\) elements"),
+        ({"activationAlpha": 1, "bias": others["bias"].but(lambda view: view[None])}, "bias: has 2 axes"),
+        ({"activationAlpha": 1, "activationBeta": 1}, "activationBeta: is no argument"),
+    ):
+        with pytest.raises(api.InputError, match=cause):
+            gemm(*operands, d, **others | wrong)

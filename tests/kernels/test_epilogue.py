@@ -18,7 +18,11 @@ TRADED = "gfx950-traded"  # 16 x 64
 
 
 def wide_stores(kernel):
-    return [line.text.split()[0] for line in kernel.code if isinstance(line.annotation, Stores)]
+    return [
+        line.text.split()[0]
+        for line in kernel.code
+        if isinstance(line.annotation, Stores) and line.annotation.tensor == "D"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +72,7 @@ def spoilt(kernel, wanted):
     [
         ({}, ("buffer_store_short", "buffer_load_ushort")),
         ({"beta": -0.0}, "buffer_load_ushort"),
-        ({"beta": 3, "strides": (70, 1)}, "buffer_store_short"),
+        ({"beta": 3, "strides": (70, 1)}, ("buffer_store_short", "buffer_load_ushort")),
         ({"strides": (65, 1)}, "buffer_store_dwordx4"),
         ({"strides": (1, 14)}, "buffer_store_dwordx4"),
         ({"n": 30}, "buffer_store_dwordx4"),
@@ -84,10 +88,12 @@ def test_an_edge_tile_is_stored_wide_up_to_its_edge():
     assert outcome(spoilt(kernel_of(TRADED), "buffer_store_dwordx4"), n=62).status != "passed"
 
 
-@pytest.mark.parametrize("end", [C_END, WIDE_END, NARROW_END])
+@pytest.mark.parametrize(
+    "end", [f"{C_END}0", *(f"{end}{n}" for end in (WIDE_END, NARROW_END) for n in (0, 1))]
+)
 def test_a_branch_of_the_epilogue_cannot_be_turned_round_or_left_out(end):
     kernel = kernel_of(TRADED)
-    branch, label = positions(kernel, f"{end}0")
+    branch, label = positions(kernel, end)
     text = kernel.code[branch].text
     turned = re.sub(r"scc(\d)", lambda found: f"scc{1 - int(found[1])}", text)
     assert refuted_kinds(with_line(kernel, branch, turned))
@@ -125,7 +131,7 @@ def test_a_store_of_elements_that_are_not_neighbours_is_refuted(change, monkeypa
 @pytest.mark.parametrize(
     ("formula", "wrong", "launch"),
     [
-        ("wide_rows", lambda _: property(lambda gemm: gemm.rows_left(1)), {"strides": (1, 14)}),
+        ("_wide_rows", lambda _: lambda gemm, name: gemm.rows_left(1), {"strides": (1, 14)}),
         ("reach", lambda right: lambda *args: right(*args) - 2, {"n": 62}),
     ],
 )

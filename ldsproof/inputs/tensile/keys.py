@@ -93,6 +93,7 @@ OTHER: dict[str, Reader[Any]] = {
     **_each(_SIZE, "MaxOccupancy StoreVectorWidth"),
     "StoreRemapVectorWidth": _COUNT,
     "MaxLdsBuffers": integer(2, 4),  # ours
+    "EmitEpilogue": flag,  # ours
     **_each(flag, "BufferLoad BufferStore MIArchVgpr GroupLoadStore ActivationAlt Activation Batched"),
     **_each(flag, "StridedBatched GroupedGemm Gradient UseE UseScaleCD OutputAmaxD StochasticRounding"),
     **_each(flag, "SwizzleTensorA SwizzleTensorB UseGateResidual NoReject"),

@@ -20,6 +20,7 @@ from ldsproof.inputs.tensile.reads import derive_reads
 from ldsproof.inputs.tensile.subtile import derive_subtile, subtile_reasons
 from ldsproof.inputs.tensile.tiles import derive_depths, derive_tiles
 from ldsproof.inputs.tensile.validity import read_reasons, write_reasons
+from ldsproof.model.schemes.epilogue import KEYS as EPILOGUE_KEYS
 
 _DEPTHS = (1024, 512, 256, 128, 64, 32, 16)
 _DEPTH_OF_2024 = 16
@@ -90,7 +91,10 @@ def resolve_parameters(
     }
     if origin is SourceKind.CONFIGURATION:  # in TensileLite's own files they are tuned for its own schedule
         solution |= {key: given[key] for key in _SCHEDULE_KEYS if key in given}
-    return Resolved({**solution, "ProblemType": problem}, derived, (*notes, *draft.notes), _left_out(given))
+    taken = ("EmitEpilogue", *EPILOGUE_KEYS) if given.get("EmitEpilogue") else ()
+    solution |= {key: given[key] for key in taken if key in given}
+    left_out = tuple(key for key in _left_out(given) if key not in taken)
+    return Resolved({**solution, "ProblemType": problem}, derived, (*notes, *draft.notes), left_out)
 
 
 def _stale_keys(given: Parameters, origin: SourceKind) -> tuple[str, ...]:

@@ -49,6 +49,7 @@ def _check_types(draft: Draft) -> None:
     if (
         draft.origin is not SourceKind.CONFIGURATION
         and MODEL_NAMES.get(draft["DestDataType"]) not in OUTPUT_TYPES
+        and not draft["EmitEpilogue"]
     ):
         # TensileLite's own files are judged for their layout, on which the output type has no bearing.
         draft.notes.append(f"DestDataType {DataType(draft['DestDataType']).name} is taken as S")
@@ -122,7 +123,7 @@ def subtile_spec(solution: Mapping[str, Any], upstream: bool) -> SubtileSpec:
         depth=solution["DepthU"],
         scaled=bool(problem["MXBlockA"]),
         k_major=(not problem["TLUA"], not problem["TLUB"]),
-        output=MODEL_NAMES[problem["DestDataType"]],
+        output="f32" if solution.get("EmitEpilogue") else MODEL_NAMES[problem["DestDataType"]],
         strides=(solution.get("StrideA0I"), solution.get("StrideB1J")),
         scale_strides=(solution.get("StridesMXSA"), solution.get("StridesMXSB")),
         buffers=1 if solution.get("1LDSBuffer") else None,
