@@ -75,9 +75,10 @@ class Context:
         descriptor: Register,
         immediate: int,
         annotation: Annotation,
+        scope: str = "",
     ) -> None:
         """Without `data` it is a load to LDS."""
-        modifiers = " ".join(filter(None, ("offen", offset_modifier(immediate), "" if data else "lds")))
+        modifiers = " ".join(filter(None, ("offen", offset_modifier(immediate), scope if data else "lds")))
         operands = (*([data] if data else []), offset, descriptor, self.builder.dialect.no_soffset)
         self.builder.add(op, *operands, modifiers=modifiers, annotation=annotation)
 

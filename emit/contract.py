@@ -42,7 +42,7 @@ class _Contract:
             for axis, name in enumerate("MN")
         )
         self.size = m, n, self.argument(arguments.size("K"), step=k_multiple(gemm))
-        self.batch = self.parameter("batch", 1, gemm.group(2).hi + 1)
+        self.batch = self.parameter("batch", 1, gemm.order.batch.hi + 1)
 
     def parameter(self, name: str, least: int, most: int, step: int = 1) -> Index:
         most -= most % step
@@ -104,7 +104,10 @@ def contract_document(kernel: Kernel) -> dict[str, Any]:
         contract.output(name)
     described = contract.described | {arguments.CHECK_MASK.name: {"dtype": "u32", "value": 0}}
     described |= {name: {"role": name, "dtype": kind, "value": value} for name, value in _FACTORS.items()}
-    grid = [*(_tiles(contract.size[axis], gemm.product.extent[axis]) for axis in (0, 1)), contract.batch]
+    grid = [
+        *(_tiles(contract.size[axis], gemm.product.extent[axis]) for axis in (0, 1)),
+        contract.batch * gemm.order.parts,
+    ]
     return {
         "parameters": contract.parameters,
         "assume": " and ".join(contract.conditions),

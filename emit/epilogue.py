@@ -141,12 +141,10 @@ class Epilogue:
         return known[across, along], immediate
 
     def _move_element(self, name: str, slot: Slot, data: Register, descriptor: Register) -> None:
-        op = self._builder.target.buffer_access(
-            "load" if name == "C" else "store", self._gemm.output.bits // 8
-        )
+        op, scope = self._gemm.output_access("load" if name == "C" else "store", self._gemm.output.bits // 8)
         offset = self._offset(name, self._gemm.output_offsets(name, slot), self._address)
         with self._builder.noting(f"{name}.offset"):
-            self._context.buffer_access(op, data, offset, descriptor, 0, Output(name, slot))
+            self._context.buffer_access(op, data, offset, descriptor, 0, Output(name, slot), scope)
 
     def _room_for_c(self, size: int) -> list[Register]:
         return [four.part(first, size) for four in self._olds for first in range(0, 4, size)]

@@ -54,7 +54,7 @@ def kind_of(op: str) -> Kind:
 def _has_result(op: str) -> bool:
     if kind_of(op) in ("label", "branch", "control", "tensor"):
         return False
-    return not any(word in op for word in ("s_cmp", "_store", "ds_write", "v_nop"))
+    return not any(word in op for word in ("s_cmp", "_store", "_atomic", "ds_write", "v_nop"))
 
 
 class Instruction:

@@ -64,7 +64,7 @@ def _strides(gemm: Gemm, size: Sequence[Formula], batch: Formula) -> dict[Index,
 def stride_formulas(kernel: Kernel) -> dict[str, str]:
     """The strides that launch.json would have, as formulas of M, N, K and `batch`."""
     gemm = kernel.gemm
-    batch = variable("batch", gemm.group(2).hi + 1, 1)
+    batch = variable("batch", gemm.order.batch.hi + 1, 1)
     strides = _strides(gemm, [arguments.size(name) for name in "MNK"], batch)
     return {own.name: str(formula) for own, formula in strides.items()}
 
@@ -148,6 +148,8 @@ def described_launch(
     """`described` has the entry of each argument that every kernel has, by name."""
     gemm, epilogue = kernel.gemm, kernel.gemm.epilogue
     described = {**described, **_epilogue_entries(epilogue, size)}
+    if epilogue.parts > 1:
+        described["D"] = {**described["D"], "fill": 0}
     return {
         "kernel": kernel.name,
         "target": gemm.layout.target.name,
@@ -182,7 +184,7 @@ def launch_document(
             raise InputError(f"is {value}, but this kernel sums integers", f"--{name}")
         described[name] = {"role": name, "dtype": kind, "value": int(value) if kind == "i32" else value}
     values[arguments.CHECK_MASK] = 0
-    grid = [-(-size[axis] // gemm.product.extent[axis]) for axis in (0, 1)] + [batch]
+    grid = [-(-size[axis] // gemm.product.extent[axis]) for axis in (0, 1)] + [batch * gemm.order.parts]
     for v, count in (*values.items(), *((gemm.group(axis), grid[axis] - 1) for axis in range(3))):
         if count > v.hi:
             raise InputError(f"{v.name} would be {count}, but this kernel takes at most {v.hi}", "--size")

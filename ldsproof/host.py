@@ -128,6 +128,7 @@ def host_program(
         kernel=json.dumps(terms.kernel),
         block=_code(tuple(terms.block)),
         lds_bytes=terms.lds_bytes,
+        adds_to_d=json.dumps(terms.adds_to_d),
         argument_granule=ARGUMENT_GRANULE,
         request=_code((*size, batch, float(alpha), float(beta))),
         checks=_lines(_checks(terms, strides), "\n  "),

@@ -51,6 +51,7 @@ class Epilogue:
     output: DType | None = None  # in place of the product's
     vectors: tuple[Vector, ...] = ()
     activation: str = ""
+    parts: int = 1  # workgroups that take the K tiles in turn, and add their results to a D of zeros
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -60,6 +61,8 @@ class Epilogue:
     def types(self, product: Product, target: Target) -> tuple[DType, DType]:
         """Of D, and of alpha and all else that is applied to the sums."""
         summed, output = product.instruction.accumulator, self.output or product.output
+        if self.parts > 1 and (output.name != "f32" or self.activation):
+            raise Unsupported("the parts of K are added up in D, which must be f32 and have no activation")
         is_usual = output.name in _USUAL_OUTPUTS[summed.name]
         if not self.output or (is_usual and not self.vectors and not self.activation):
             return output if is_usual else summed, summed

@@ -16,6 +16,7 @@ from ldsproof.model.hardware.targets import Target
 AWAIT = "s_wait_for"  # a pseudo-instruction: for its operands, and for what its `Settles` names
 NEXT_TURN = "s_wait_turn"  # another: from here on, tiles are counted from the next one
 EVERY_TILE = 1 << 30
+_STORES = ("buffer_store", "buffer_atomic")  # they may finish ahead of older loads
 _LDS_READ = "LDS read"
 
 
@@ -64,7 +65,7 @@ class _Queues:
                 done = self._issued[counter] - counts[counter]
                 self._pending[counter] = {key: place for key, place in pending.items() if place > done}
         own = counter_of(instruction, self._target)
-        if own and not instruction.op.startswith("buffer_store"):  # it may finish ahead of older loads
+        if own and not instruction.op.startswith(_STORES):
             self._issued[own] += 1
             self._pending[own].update(dict.fromkeys(self._leaves(instruction), self._issued[own]))
         waits = wait_instructions(counts, self._target) if counts else []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from functools import lru_cache
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,7 @@ class Launcher:
         tensors = self._borrowed({"A": A, "B": B, "D": D, **others}, any(factors["beta"]), stream or 0)
         grid, numbers = self._plan(tuple((role, tensor.form) for role, tensor in tensors.items()))
         _check_memory(tensors)
+        zeroed = _whole_span(tensors["D"]) if terms.adds_to_d else range(0)
         # A tensor that is not read still needs an address.
         addresses = {role: tensor.address for role, tensor in tensors.items() if all(tensor.form.shape)}
         arguments = b""
@@ -73,7 +75,9 @@ class Launcher:
         if self._module is None:  # not before now, when the tensors' library has loaded its runtime
             runtime = os.fspath(self._runtime or find_runtime())
             self._module = Module(runtime, self._image, terms.kernel, terms.target)
-        self._module.launch(tensors["D"].device, [*grid, *terms.block], terms.lds_bytes, arguments, stream)
+        self._module.launch(
+            tensors["D"].device, [*grid, *terms.block], terms.lds_bytes, arguments, stream, zeroed
+        )
 
     def _factors(self, values: Mapping[str, float]) -> dict[str, bytes]:
         factors = {}
@@ -119,9 +123,19 @@ def _factor(given: object, dtype: str) -> float:
     return value
 
 
+def _span(tensor: Borrowed) -> range:
+    return range(tensor.address, tensor.address + reach_bytes(tensor.form))
+
+
+def _whole_span(result: Borrowed) -> range:
+    if 8 * len(span := _span(result)) != prod(result.form.shape) * result.form.item_bits:
+        raise InputError("has gaps, but a kernel that splits K needs it cleared in one piece", "D")
+    return span
+
+
 def _check_memory(tensors: Mapping[str, Borrowed]) -> None:
     device = tensors["D"].device
-    spans = {role: range(t.address, t.address + reach_bytes(t.form)) for role, t in tensors.items()}
+    spans = {role: _span(t) for role, t in tensors.items()}
     for role, tensor in tensors.items():
         span = spans[role]
         if tensor.device != device:

@@ -80,9 +80,16 @@ class Module:
         return function, declared.value
 
     def launch(
-        self, device: int, sizes: Sequence[int], lds_bytes: int, arguments: bytes, stream: int | None
+        self,
+        device: int,
+        sizes: Sequence[int],
+        lds_bytes: int,
+        arguments: bytes,
+        stream: int | None,
+        zeroed: range,
     ) -> None:
-        """`sizes` are the grid's and the block's. Without a stream, this waits for the kernel."""
+        """`sizes` are the grid's and the block's, and `zeroed` are addresses to clear first.
+        Without a stream, this waits for the kernel."""
         buffer, size = ctypes.create_string_buffer(arguments), c_size_t(len(arguments))
         extra = (c_void_p * 5)(
             _BUFFER_POINTER, ctypes.addressof(buffer), _BUFFER_SIZE, ctypes.addressof(size), _END
@@ -91,6 +98,10 @@ class Module:
             if device not in self._loaded:
                 self._loaded[device] = self._load(device)
             function, declared = self._loaded[device]
+            if zeroed:
+                self._call(
+                    "hipMemsetAsync", c_void_p(zeroed.start), 0, c_size_t(len(zeroed)), c_void_p(stream)
+                )
             numbers = map(c_uint, (*sizes, max(lds_bytes - declared, 0)))
             self._call("hipModuleLaunchKernel", function, *numbers, c_void_p(stream), None, extra)
             if stream is None:

@@ -72,6 +72,7 @@ class Terms:
         self._names = dict(zip(document["parameters"], self.ranges, strict=True))
         self.conditions = [Condition(text, self.formula(text)) for text in _clauses(document["assume"])]
         self.activation: str = document.get("activation", [""])[0]
+        self.adds_to_d = any("fill" in arg for arg in document["args"])  # which must hold zeros
         self.grid = [self.formula(size) for size in document["grid"]]
         self.args = [self._argument(arg) for arg in document["args"]]
         self.tensors = {arg.role: arg for arg in self.args if isinstance(arg, TensorTerms)}

@@ -37,7 +37,9 @@ class Order:
         self._schedule, self._extent, self._depth = schedule, product.extent, product.depth
         self.band = _power_of_two(schedule.band, _WIDEST_BAND)
         self.chiplets = _power_of_two(schedule.chiplets, _MOST_CHIPLETS)
-        self.starts = _power_of_two(schedule.starts, _MOST_STARTS)
+        self.parts = schedule.epilogue.parts
+        self.batch, self.part = self.group(2) // self.parts, self.group(2) % self.parts
+        self.starts = _power_of_two(schedule.starts, _MOST_STARTS) if self.parts == 1 else 1
         self._mapping = schedule.start_mapping if schedule.start_mapping in _STAGGER_MAPPINGS else 0
 
     def notes(self) -> Iterator[str]:
@@ -95,7 +97,7 @@ class Order:
 
     def _chooser(self) -> Index:
         """What picks the workgroup's start along K, as StaggerUMapping says."""
-        (row, column), batch, count = self.tile, self.group(2), self.starts
+        (row, column), batch, count = self.tile, self.batch, self.starts
         serial = row + self._tiles(0) % count * (column + self._tiles(1) % count * batch)
         return (row, column, batch, serial, index(count - 1))[self._mapping]
 
@@ -107,11 +109,15 @@ class Order:
             start = select(self.whole_tiles < count * stride, start, self._chooser() % count)
         return start * stride
 
+    def dealt(self, turn: Formula) -> Index:
+        """The K tile that falls to the workgroup, where those that share a tile of D take them in turn."""
+        return self.parts * index(turn) + self.part
+
     def k_tile(self, turn: Formula) -> Index:
         """The whole tiles are taken from `start` on, and round. What lies beyond them keeps its place."""
         turn, count = index(turn), self.whole_tiles
         if self.start is ZERO:
-            return turn
+            return self.dealt(turn)
         shift = select(turn < count - self.start, self.start, select(turn < count, self.start - count, 0))
         return maximum(turn + shift, 0)  # which only narrows the range of the formula
 

@@ -82,7 +82,9 @@ class Stream:
         """The address of the tile's first element: this is the pointer advance."""
         name, granule = self.tensor.name, self.memory.granules[0]
         unit = 8 // gcd(self.memory.dtype.bits, 8)  # elements in a whole number of bytes
-        batch = self.gemm.group(2) * (arguments.batch_stride(name) // unit) * self.memory.dtype.bytes_of(unit)
+        batch = (
+            self.gemm.order.batch * (arguments.batch_stride(name) // unit) * self.memory.dtype.bytes_of(unit)
+        )
         first_row = self.gemm.first_row(self.axis) // granule * granule
         return arguments.pointer(name) + batch + self.memory.offset(first_row, self.depth * index(tile))
 
@@ -174,7 +176,9 @@ class Stream:
         masks = []
         for run in self._runs(k, slot.item, items):
             start, stop = max(run[0] * width - first_bit, 0), min((run[-1] + 1) * width - first_bit, 32)
-            left = _clamp(self.k_left(self.gemm.iteration), self.depth) - k.subs({slot.item: run[0]})
+            left = _clamp(self.k_left(self.gemm.order.dealt(self.gemm.iteration)), self.depth) - k.subs(
+                {slot.item: run[0]}
+            )
             bits = maximum(width * left - max(first_bit - run[0] * width, 0), 0)
             bits = bits if stop - start == 32 else minimum(bits, stop - start)
             masks.append(select(bits < 32, (1 << minimum(bits, 31)) - 1, -1) << start)

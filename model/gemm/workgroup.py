@@ -6,11 +6,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from typing import Literal
 
 import numpy as np
 
 from ldsproof.model.epilogue import Vector
-from ldsproof.model.expr import ZERO, Formula, Index, equal, index, maximum, minimum, select, total, variable
+from ldsproof.model.expr import ZERO, Formula, Index, equal, maximum, minimum, select, total, variable
 from ldsproof.model.expr.evaluate import Grid
 from ldsproof.model.gemm import arguments
 from ldsproof.model.gemm.arguments import MAX_SIZE
@@ -42,7 +43,7 @@ def _with_checked_reads(tensor: Tensor, layout: Layout) -> Tensor:
 
 
 class Gemm:
-    """D = alpha * A * B^T + beta * C for one workgroup. The grid is (tiles of M, tiles of N, batch)."""
+    """D = alpha * A * B^T + beta * C for one workgroup of (tiles of M, tiles of N, batch x parts of K)."""
 
     def __init__(self, layout: Layout) -> None:
         # The key of the input that decides how many registers a wave needs.
@@ -70,10 +71,10 @@ class Gemm:
             self.streams,
             self.store_axis,
             self.output.bits // 8,
-            layout.schedule.store_width,
+            layout.schedule.store_width if self.order.parts == 1 else 1,
         )
         self.arguments = arguments.kernel_arguments(layout, self.product, self.output, self.factor_type)
-        self.iteration = variable("iteration", MAX_SIZE // self.product.depth + 2)
+        self.iteration = variable("iteration", MAX_SIZE // self.product.depth // self.order.parts + 2)
         self.buffer = variable("buffer", self.layout.buffers.count)  # iteration % count
         # The buffer of each copy of the loop's body.
         self.copies = tuple(map(index, self.buffer.values)) if layout.schedule.unrolled else (self.buffer,)
@@ -119,10 +120,10 @@ class Gemm:
     def loops(self, iteration: Formula) -> Index:
         """Whether the main loop takes this tile. Where nothing needs a mask, it takes the last one too."""
         least = self.product.depth if self.has_tail else 1
-        return self.product.depth * index(iteration) < arguments.size("K") + 1 - least
+        return self.product.depth * self.order.dealt(iteration) < arguments.size("K") + 1 - least
 
     def tail_runs(self) -> Index:
-        return self.product.depth * self.iteration < arguments.size("K")
+        return self.product.depth * self.order.dealt(self.iteration) < arguments.size("K")
 
     def next_buffer(self, buffer: Index) -> Index:
         if (count := self.layout.buffers.count).bit_count() == 1:
@@ -133,7 +134,7 @@ class Gemm:
         strides, element = arguments.output_strides(name, self.product, self.output), self.output.bits // 8
         elements = total(self.first_row(axis) * stride for axis, stride in enumerate(strides))
         address = arguments.pointer(name) + element * (
-            elements + self.group(2) * arguments.batch_stride(name)
+            elements + self.order.batch * arguments.batch_stride(name)
         )
         return buffer_descriptor(self.layout.target, address, OUT_OF_RANGE)
 
@@ -141,6 +142,7 @@ class Gemm:
         """It ends with the tile's last row, so that a load needs no test of the edge."""
         size, axis = vector.dtype.bits // 8, vector.axis
         first, count = (0, 1) if axis is None else (self.first_row(axis), self.rows_left(axis))
+        count = self._in_first_part(count) if vector.role == "bias" else count
         return buffer_descriptor(
             self.layout.target, arguments.pointer(vector.role) + size * first, size * count
         )
@@ -170,7 +172,17 @@ class Gemm:
     @cached_property
     def ignores_c(self) -> Index:
         """Where beta is 0, of either sign, C is not read: it may be null or hold NaN."""
-        return equal(self._magnitude("beta"), 0)
+        return equal(self._in_first_part(self._magnitude("beta")), 0)
+
+    def _in_first_part(self, value: Formula) -> Index:
+        """Of the workgroups that share a tile of D, only the first adds C and the bias."""
+        return select(equal(self.order.part, 0), value, 0)
+
+    def output_access(self, verb: Literal["load", "store"], width: int) -> tuple[str, str]:
+        """The mnemonic, and its further modifier. The parts of K meet by atomics, across the whole device."""
+        if verb == "load" or self.order.parts == 1:
+            return self.layout.target.buffer_access(verb, width), ""
+        return "buffer_atomic_add_f32", "" if self.layout.target.family == "gfx9" else "scope:SCOPE_DEV"
 
     def _magnitude(self, name: str) -> Index:
         kind = self.factor_type

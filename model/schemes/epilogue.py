@@ -15,6 +15,7 @@ KEYS = (
     "Activation",
     "ActivationType",
     "BiasDataTypeList",
+    "GlobalSplitU",
     "UseBias",
     "UseScaleAB",
     "UseScaleAlphaVec",
@@ -22,13 +23,17 @@ KEYS = (
 )
 _ACTIVATIONS = {name.replace("_", ""): name for name in ACTIVATIONS}
 _F32 = DTYPES["f32"]
+_MOST_PARTS = 64
 
 
 def epilogue_of(solution: Mapping[str, Any]) -> Epilogue:
     keys = {**solution, **solution.get("ProblemType", {})}
     if not keys.get("EmitEpilogue"):
         return Epilogue()
-    return Epilogue(element_type(keys["DestDataType"], 0), tuple(_vectors(keys)), _activation(keys))
+    parts = max(keys.get("GlobalSplitU", 1), 1)
+    if parts.bit_count() > 1 or parts > _MOST_PARTS:
+        raise InputError(f"is {parts}; give a power of two up to {_MOST_PARTS}", "GlobalSplitU")
+    return Epilogue(element_type(keys["DestDataType"], 0), tuple(_vectors(keys)), _activation(keys), parts)
 
 
 def _axis(keys: Mapping[str, Any], key: str) -> int:

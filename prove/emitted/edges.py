@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ldsproof.model.expr import Index, by_name, equal, select, total, variable
+from ldsproof.model.expr import ZERO, Index, all_of, by_name, equal, select, total, variable
 from ldsproof.model.gemm import arguments
 from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.gemm.workgroup import Gemm
+from ldsproof.model.hardware.descriptors import buffer_descriptor
 from ldsproof.model.hardware.targets import WORD
 from ldsproof.prove.emitted import orders
 from ldsproof.prove.engine.claims import Always
@@ -30,12 +31,13 @@ def _part(claim: Index, otherwise: str) -> Part:
 
 def _counts(gemm: Gemm) -> Iterator[Part]:
     size, i, depth = arguments.size("K"), gemm.iteration, gemm.product.depth
+    tile = gemm.order.dealt(i)
     left = variable("k_left", 4 * size.hi, -2 * size.hi)
     for found, wanted, what in (
         (gemm.loops(i), left >= depth if gemm.has_tail else left > 0, "the main loop"),
         (gemm.tail_runs(), left > 0, "the tail"),
     ):
-        yield _part(equal(found.subs({size: depth * i + left}), wanted), f"{what} takes the wrong K tiles")
+        yield _part(equal(found.subs({size: depth * tile + left}), wanted), f"{what} takes the wrong K tiles")
     for name, stream in gemm.streams.items():
         # An element stands for `span` values of k, and the last one may lack some of them.
         elements, lacking = variable("elements", size.hi + 1), variable("lacking", stream.span)
@@ -59,7 +61,7 @@ def _masks(gemm: Gemm, uses: Iterable[MaskUse]) -> Iterator[Part]:
         seen.add(key)
         bits = {n: ((1 << width) - 1 << n * width >> 32 * word) % WORD for n in item.values}
         kept = total(ones * (k.subs({item: n}) * stream.span < left) for n, ones in bits.items() if ones)
-        found = mask.subs({arguments.size("K"): gemm.product.depth * gemm.iteration + left})
+        found = mask.subs({arguments.size("K"): gemm.product.depth * gemm.order.dealt(gemm.iteration) + left})
         yield _part(
             equal(found % WORD, kept), f"{stream.tensor.name}'s tail mask does not keep just the k below K"
         )
@@ -75,10 +77,30 @@ def _wide_stores(gemm: Gemm) -> Iterator[Part]:
         )
 
 
+def _parts(gemm: Gemm) -> Iterator[Part]:
+    """Each K tile of each matrix falls to one workgroup in one turn. Only the first adds C and the bias."""
+    order, turn = gemm.order, gemm.iteration
+    if order.parts > 1:
+        batch, part = variable("batch", order.batch.hi + 1), variable("part", order.parts)
+        at = {gemm.group(2): order.parts * batch + part}
+        is_dealt = all_of(equal(order.k_tile(turn), order.parts * turn + part), equal(order.batch, batch))
+        yield _part(is_dealt.subs(at), "the workgroups do not take each K tile once")
+        sizes = [gemm.vector_descriptor(v).words for v in gemm.epilogue.vectors if v.role == "bias"]
+        unread = buffer_descriptor(gemm.layout.target, ZERO, 0).words
+        is_empty = (equal(*pair) for words in sizes for pair in zip(words, unread, strict=True))
+        yield _part((part > 0) <= all_of(gemm.ignores_c, *is_empty).subs(at), "C or the bias is added twice")
+
+
 def obligation(gemm: Gemm, masks: Iterable[MaskUse]) -> Obligation:
     order, product = gemm.order, gemm.product
     ordered = (*orders.tiles_of_d(order, product), *orders.tiles_along_k(order, product, gemm.iteration))
-    parts = (*_counts(gemm), *_masks(gemm, masks), *_wide_stores(gemm), *(_part(*each) for each in ordered))
+    parts = (
+        *_counts(gemm),
+        *_masks(gemm, masks),
+        *_wide_stores(gemm),
+        *_parts(gemm),
+        *(_part(*each) for each in ordered),
+    )
     return Obligation(
         "coverage", None, "each k below K is summed once, and each element of D stored once", parts
     )

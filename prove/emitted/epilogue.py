@@ -177,7 +177,7 @@ class Epilogue:
 
     def _move(self, ins: Decoded, tensor: str, data: Data, descriptor: Descriptor, *offsets: Index) -> None:
         verb: Literal["load", "store"] = "store" if tensor == "D" else "load"
-        self._checks.opcode(ins, self._target.buffer_access(verb, len(data)))
+        self._checks.opcode(ins, self._gemm.output_access(verb, len(data))[0])
         self._checks.buffer_access(ins, descriptor, *offsets)
         if verb == "load":
             self._machine.set(ins.writes, registers(data))

@@ -103,6 +103,8 @@ def _memory_forms(target: Target) -> Iterator[tuple[str, Form]]:
     for width in (1, 2, 4, 8, 12, 16):
         form = Form(f"v{-(-width // 4)} {address}", f" offen{_OFFSET}")
         yield from ((target.buffer_access(verb, width), form) for verb in ("load", "store"))
+    scope = "" if target.family == "gfx9" else " scope:SCOPE_DEV"
+    yield "buffer_atomic_add_f32", Form(f"v {address}", f" offen{_OFFSET}{scope}")
     for instruction in target.instructions:
         name, size, path = instruction.name, -(-instruction.width // 4), instruction.path
         offsets = f"( offset0:{_NUMBER})?( offset1:{_NUMBER})?" if instruction.is_paired else _OFFSET

@@ -189,7 +189,7 @@ class _Walk:
         elif not self._loading.keys().isdisjoint(ins.reads + ins.writes):
             self._use_registers(ins, counter)
         # A store to global memory is not counted on to push older loads out of a wait's allowance.
-        if counter and not ins.name.startswith("buffer_store"):
+        if counter and not ins.name.startswith(("buffer_store", "buffer_atomic")):
             if use := self._use(step):
                 self._access(state, step, use)
             state.queues[counter] = (*state.queues.get(counter, ()), _Pending(ins.writes, use))

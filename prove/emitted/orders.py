@@ -69,7 +69,7 @@ def tiles_of_d(order: Order, product: Product) -> Iterator[Stated]:
 
 def tiles_along_k(order: Order, product: Product, turn: Index) -> Iterator[Stated]:
     """The whole tiles change places among themselves. All others stay, since only the last may be ragged."""
-    if (tile := order.k_tile(turn)) is turn:
+    if (tile := order.k_tile(turn)) is order.dealt(turn):
         return
     later, size, depth = variable("later", turn.hi + 1), arguments.size("K"), product.depth
     whole = variable("whole", size.hi // depth + 1)

@@ -49,6 +49,10 @@ hipError_t hipMemcpy(void* to, const void* from, size_t size, hipMemcpyKind kind
   return ask({"download", {uint64_t(from), size}}, kNothing, {}, to);
 }
 
+hipError_t hipMemsetAsync(void* to, int value, size_t size, hipStream_t) {
+  return ask({"fill", {uint64_t(to), uint64_t(value), size}});
+}
+
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   auto* elf = static_cast<const Elf64_Ehdr*>(image);
   return ask({"load"}, module, {image, elf->e_shoff + elf->e_shnum * elf->e_shentsize});

@@ -31,6 +31,7 @@ KERNELS = {
     | {"MatrixInstruction": [16, 16, 128, 1, 1, 2, 2, 1, 1]},
     "sparse": {"ISA": "gfx942", **matrix("I8", 64, TransposeA=False, TransposeB=False, Sparse=2)},
     "fused": configuration("fp8", "gfx950") | {"UseScaleAB": "Vector", "UseScaleCD": True},
+    "split": configuration("split", "gfx950"),
 }
 _CALL, _ANSWER = struct.Struct("32s10Q"), struct.Struct("3Q")
 _NO_BINARY_FOR_GPU, _UNKNOWN = 209, 999
@@ -67,6 +68,9 @@ class Gpus:
 
     def upload(self, address, data):
         self.at(address, len(data))[:] = np.frombuffer(data, np.uint8)
+
+    def fill(self, address, value, size):
+        self.at(address, size).fill(value)
 
     def download(self, address, size):
         return self.at(address, size).tobytes()

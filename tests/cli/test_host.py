@@ -74,7 +74,7 @@ def test_it_tells_a_right_result_from_a_wrong_one(gpus, program, name, device, a
     assert ran.returncode == 1 and ran.stdout.startswith("D[1, 36, 6] is") and "1 of 518" in ran.stdout
 
 
-@pytest.mark.parametrize("name", ["fused"])
+@pytest.mark.parametrize("name", ["fused", "split"])
 def test_it_checks_the_whole_epilogue(gpus, program, name):
     words = program(name), "--size", "19,40,72", "--batch", "2", "--alpha", "0.3", "--beta", "-2"
     assert run(gpus, *words).stdout.startswith("passed:")

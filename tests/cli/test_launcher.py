@@ -244,3 +244,17 @@ def test_it_passes_a_bias_scales_and_the_slope_of_an_activation(gpus, emitted, m
     ):
         with pytest.raises(api.InputError, match=cause):
             gemm(*operands, d, **others | wrong)
+
+
+def test_it_clears_d_for_a_kernel_that_splits_k(gpus, emitted, mock_runtime):
+    gemm, (a, b, c) = (
+        api.Launcher(emitted("split"), runtime=mock_runtime),
+        (drawn(5, 200), drawn(7, 200), drawn(5, 7)),
+    )
+    operands, d = [put(gpus, x.astype(np.float16)) for x in (a, b)], put(gpus, c)
+    others = {"bias": drawn(7), "scaleC": np.float32([2]), "scaleD": np.float32([0.5]), "C": c}
+    others = {role: put(gpus, values) for role, values in others.items()}
+    gemm(*operands, d, beta=3, **others)
+    assert (d.view == (a @ b.T + 6 * c + drawn(7)) / 2).all() and gpus.launches[0]["grid"] == (1, 1, 4)
+    with pytest.raises(api.InputError, match="D: has gaps"):
+        gemm(*operands, put(gpus, drawn(5, 8)).but(lambda view: view[:, :7]), **others)

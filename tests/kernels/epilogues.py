@@ -17,6 +17,7 @@ FEATURES = {
     "i8": {"DataType": "I8", "UseScaleAB": "Scalar", "ActivationType": "relu", "DestDataType": "I8"},
     "i32": {"DataType": "I8", "UseBias": 1},
     "shared-tile": {"UseBias": 2, "LocalSplitU": 2, "DestDataType": "H"},
+    "split": {"GlobalSplitU": 4, "UseBias": 2, "UseScaleCD": True},
     **{name: {"Activation": True, "ActivationType": name, "UseScaleAB": "Scalar"} for name in ACTIVATIONS},
 }
 # A feature; what the edited line has, and how it starts; a pattern, and what replaces it.
@@ -30,6 +31,8 @@ FAULTS = {
     "limit": ("fp8", "0x43e00000", "", "0x43e00000", "0x43700000"),
     "comparison": ("fp8", "v_cmp_gt_f32", "", "_gt_", "_lt_"),
     "truncation": ("i8", "v_rndne_f32", "", "v_rndne_f32", "v_mov_b32"),
+    "store for sum": ("split", "buffer_atomic_add_f32", "", "atomic_add_f32(.*offen).*", r"store_dword\1"),
+    "one part": ("split", "s_and_b32", "", ", 3$", ", 2"),
     "unsigned C": ("i8", "v_bfe_i32", "", "_i32", "_u32"),
 }
 

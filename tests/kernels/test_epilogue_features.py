@@ -30,11 +30,13 @@ def test_the_formula_of_an_activation_is_the_function_that_audit_knows(name):
     assert np.abs(found - activation(x)).max() <= activation.error
 
 
-@pytest.mark.parametrize(("name", "target"), [("all", "gfx950"), ("fp8", "gfx1250"), ("i8", "gfx950")])
+@pytest.mark.parametrize(
+    ("name", "target"), [("all", "gfx950"), ("fp8", "gfx1250"), ("i8", "gfx950"), ("split", "gfx950")]
+)
 def test_a_kernel_is_proved_and_matches_numpy(name, target):
     kernel = kernel_of(name, target)
     assert status_of(kernel) == "proved"
-    assert wrong_findings(run(kernel, (13, 60, 24), batch=2)) == []
+    assert wrong_findings(run(kernel, (13, 60, 24 if name != "split" else 350), batch=2)) == []
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -59,6 +61,8 @@ def test_the_keys_ask_nothing_of_a_kernel_unless_it_opts_in():
         ({"ActivationType": "hipblaslt_all"}, "ActivationType: must name"),
         ({"UseScaleAB": "Block"}, "UseScaleAB: is 'Block'"),
         ({"BiasDataTypeList": ["I8"]}, "BiasDataTypeList: starts with i8"),
+        ({"GlobalSplitU": 3}, "GlobalSplitU: is 3"),
+        ({"GlobalSplitU": 2}, "must be f32"),
         ({"DestDataType": "F4"}, "not fp4"),
     ],
 )
