@@ -83,6 +83,8 @@ def _operand(kind: str, value: str, blocks: dict[str, int]) -> str:
 def _line(instruction: Instruction, target: str, blocks: dict[str, int]) -> str:
     form = _forms[target, instruction.opcode]
     operands = [_operand(kind, value, blocks) for kind, value in instruction.operands]
+    if instruction.opcode.startswith("BUFFER_ATOMIC"):  # the assembler adds a swizzle, which it has not
+        operands.pop()
     if "UNUSED_PRESERVE" in instruction.text and form.results:
         operands += [*form.implicit, f"implicit {operands[0]}(tied-def 0)"]
     else:
