@@ -92,6 +92,7 @@ class Result(NamedTuple):
     value: Real
     dtype: str
     rounding: str = "rne"
+    is_zeroed: bool = False  # whether D starts at 0
 
 
 def _scaled(value: Real, given: Mapping[str, Real], *roles: str) -> Real:

@@ -28,4 +28,6 @@ def result_under(launch: Launch, regions: Sequence[Region]) -> Result:
     asked, dtype = launch.activation, next(region.dtype for region in regions if region.role == "D")
     activation = (asked.name, np.array(asked.numbers, np.float32).tolist()) if asked else None
     ends = None if dtype == "i32" else limits(dtype, launch.clamp)
-    return Result(finished(value, given, activation, ends), dtype, launch.rounding)
+    return Result(
+        finished(value, given, activation, ends), dtype, launch.rounding, launch.tensors["D"].fill == 0
+    )

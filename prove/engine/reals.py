@@ -12,7 +12,7 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import product
 
-from ldsproof.model.reals import Real, Result
+from ldsproof.model.reals import Real, Result, real
 from ldsproof.prove.engine.solver import Undecided, solutions
 
 _Polynomial = dict[tuple[str, ...], Fraction]
@@ -31,8 +31,8 @@ _FORMS = {
 
 
 @lru_cache(maxsize=256)
-def difference(found: Real, wanted: Result, has_sum: bool = True) -> str | None:
-    """How `found` differs, if it does. Unless it `has_sum`, the sum is 0."""
+def difference(found: Real, wanted: Result, zeros: frozenset[str]) -> str | None:
+    """How `found` differs, if it does, where the names among `zeros` are 0."""
     if extra := found.names - wanted.value.names:  # even times 0, since it may be NaN
         return f"the epilogue uses {min(extra)}, which the result has not"
     if not all(math.isfinite(part.number) for whole in (found, wanted.value) for part in whole):
@@ -43,7 +43,7 @@ def difference(found: Real, wanted: Result, has_sum: bool = True) -> str | None:
     if mine is not None and mine == theirs:
         return None
     try:
-        is_same = _Question().is_same(found, wanted.value, has_sum)
+        is_same = _Question().is_same(found, wanted.value, zeros)
     except Undecided:
         is_same = False
     return None if is_same else "what is stored is not seen to be the expression that it should be"
@@ -88,10 +88,10 @@ class _Question:
         self._names: dict[Real, str] = {}
         self._powers: list[tuple[_Polynomial, str]] = []
 
-    def is_same(self, a: Real, b: Real, has_sum: bool) -> bool:
+    def is_same(self, a: Real, b: Real, zeros: frozenset[str]) -> bool:
         self._lines.append(f"(assert (distinct {self._name(a)} {self._name(b)}))")
-        if not has_sum:
-            self._lines.append(f"(assert (= {self._name(Real('name', name='sum'))} 0.0))")
+        for name in sorted(zeros):
+            self._lines.append(f"(assert (= {self._name(real(name))} 0.0))")
         return next(solutions("\n".join(self._lines), (), _BUDGET), None) is None
 
     def _name(self, value: Real) -> str:

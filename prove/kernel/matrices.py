@@ -21,16 +21,6 @@ from ldsproof.prove.lift.terms import FALSE, ZERO, Term, apply, const, ite, line
 Place = tuple[Axis, Axis]
 
 
-def batch_of(group: Workgroup, result: Region) -> Term:
-    """The coordinate that has a workgroup for each batch, or 0 if there is only one."""
-    if len(result.shape) == 2 or result.shape[0].number == 1:
-        return ZERO
-    count = resize(result.shape[0], 32)
-    if not (found := [each.number for each in group.launches.coordinates if each.total is count]):
-        raise Unfollowed("the batches are not seen to go by the workgroups' numbers")
-    return found[-1]
-
-
 @dataclass(frozen=True)
 class Matrix:
     """A tensor's last two dimensions, in the batch of this number. Addresses count as its strides do."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.doubts import Doubt, Evidence
-from ldsproof.prove.kernel.matrices import Matrix, batch_of
+from ldsproof.prove.kernel.matrices import Matrix
 from ldsproof.prove.kernel.operands import Operands
 from ldsproof.prove.kernel.origins import (
     Axis,
@@ -22,6 +22,7 @@ from ldsproof.prove.kernel.origins import (
     item,
 )
 from ldsproof.prove.kernel.results import Results
+from ldsproof.prove.kernel.shares import share_of
 from ldsproof.prove.kernel.sums import ANY_K, Sums, in_each_thread
 from ldsproof.prove.lift.footprints import may_be_active, spread
 from ldsproof.prove.lift.guards import Guard, assuming
@@ -67,10 +68,13 @@ class _Argument:
             Demands(evidence),
         )
         regions = {region.role: region for region in self.group.launches.regions if region.role}
-        batch = batch_of(self.group, regions["D"])
-        self.tensors = {role: Matrix(self.group, region, batch) for role, region in regions.items()}
-        self.results = Results(self.demands, self.tensors)
+        self.share = share_of(self.group, regions["D"])
+        self.tensors = {
+            role: Matrix(self.group, region, self.share.batch) for role, region in regions.items()
+        }
+        self.results = Results(self.demands, self.tensors, self.share)
         self.sums = Sums(self.demands, Operands(self.demands, self.results.multiplied), trace)
+        self._has_k: Term | None = None  # one rule for all stores
         self._origins: list[Term] = []
         self._cells: dict[int, _Cells] = {}
 
@@ -111,7 +115,7 @@ class _Argument:
 
     def _store(self, store: Stored) -> _Cells:
         """Demands that a thread stores an element if D has it, and that this is its whole sum."""
-        (guard, at, waves, reach, words), result, self.sums.at = store, self.tensors["D"], store.at
+        (guard, at, waves, reach, words, _), result, self.sums.at = store, self.tensors["D"], store.at
         threads = may_be_active(self.group, reach.active, waves)
         if not threads.any():
             nothing = np.zeros((*threads.shape, 0), np.int64)
@@ -163,7 +167,8 @@ class _Argument:
                 self.demands.from_origin(theirs, mine.origin, store.guard, store.at).table != mine.table
             ).any():
                 raise Unfollowed("a sum is stored in the place of another")
-        fault = ult(resize(ANY_K, 64), depth) & ~eq(found.total, 1)
+        self._has_k = self._has_k or self.share.has(ANY_K, found.total)
+        fault = ult(resize(ANY_K, 64), depth) & ~eq(found.total, resize(self._has_k, 32))
         for each in in_each_thread(fault):
             self.demands.never(
                 store.guard, each, store.at, "may store a sum that has some k twice or not at all"
@@ -201,11 +206,7 @@ class _Argument:
     def _tiles_cover_all(self, height: int, width: int) -> None:
         """Each origin of the tile is a coordinate times its size, and there is no other but the batch."""
         result = self.tensors["D"]
-        unused = [
-            each
-            for each in self.group.launches.coordinates
-            if result.batch is ZERO or each.number is not result.batch
-        ]
+        unused = [each for each in self.group.launches.coordinates if each != self.share.axis]
         for origin, size, extent in zip(self._origins, (height, width), result.extents, strict=True):
             axis = next((each for each in unused if origin is each.number * size), None)
             if axis:

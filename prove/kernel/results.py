@@ -11,6 +11,7 @@ from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.epilogue import Depends, Reader
 from ldsproof.prove.kernel.matrices import Matrix, Place
 from ldsproof.prove.kernel.origins import Unfollowed, as_loaded
+from ldsproof.prove.kernel.shares import Share
 from ldsproof.prove.lift.records import Stored
 from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, const, eq, ite
 
@@ -21,7 +22,7 @@ _MOST_TESTS = 8  # on which the formula of one element depends
 class Results:
     """`multiplied` are the tensors that matrix instructions must take."""
 
-    def __init__(self, demands: Demands, tensors: Mapping[str, Matrix]) -> None:
+    def __init__(self, demands: Demands, tensors: Mapping[str, Matrix], share: Share) -> None:
         wanted, regions = demands.group.launches.result, {role: each.region for role, each in tensors.items()}
         if not wanted or "scaleOut" in regions:
             raise Unfollowed("scales that the kernel chooses are not followed")
@@ -33,19 +34,28 @@ class Results:
         for role in sorted(regions.keys() & {*names, "D"}):
             if regions[role].dtype not in _TYPES:
                 raise Unfollowed(f"{role} of type {regions[role].dtype} is not followed")
+        if share.parts > 1 and any(part.args and part.op not in ("add", "mul") for part in wanted.value):
+            raise Unfollowed("the result is not the sum of what the parts of K give")
+        self._share, self._addends = share, names & {"C", "bias"}
         self._accumulator = accumulator_of(regions["A"].dtype)
 
     def sum_in(self, value: Term, place: Place, store: Stored, is_stored: Term) -> Term:
         """The accumulator that the bits of an element are made from."""
+        if self._share.parts > 1 and not store.adds:
+            raise Unfollowed("a part of K is stored over the others")
+        if store.adds and not (self._wanted.is_zeroed and self._wanted.dtype == "f32"):
+            raise Unfollowed("D is added to, but the contract does not make it f32 with `fill: 0`")
         leaves = self._leaves(value, {}, is_stored)
         for role in sorted(leaves.keys() - {"sum"}):
-            is_loaded, _ = as_loaded(leaves[role], self._address(role, place, store))
+            is_loaded, is_zero = as_loaded(leaves[role], self._address(role, place, store))
+            if role in self._addends:  # the first part of K brings them
+                is_loaded = ite(eq(self._share.part, 0), is_loaded, is_zero)
             text = f"may not get its element of {role}"
             self._demands.never(store.guard, is_stored & ~is_loaded, store.at, text)
-        return leaves.get("sum", ZERO)
+        return leaves["sum"]
 
     def _leaves(self, value: Term, known: dict[Term, bool], when: Term) -> dict[str, Term]:
-        """What each name stands for, in the threads that store."""
+        """What each name stands for, in the threads that store. A missing summand is 0."""
         reader = Reader(self._added, self._accumulator, known)
         try:
             found = reader.read(value, self._wanted.dtype)
@@ -53,17 +63,18 @@ class Results:
             if len(known) == _MOST_TESTS:
                 raise Unfollowed("the epilogue depends on too many tests") from None
             test = depends.test
-            ways = [(way, when & (test if way else ~test)) for way in (True, False)]
+            ways = [way for way in (True, False) if when & (test if way else ~test) is not FALSE] or [True]
             sides = [
-                self._leaves(value, known | {test: way}, then) for way, then in ways if then is not FALSE
+                self._leaves(value, known | {test: way}, when & (test if way else ~test)) for way in ways
             ]
-            names = {name for side in sides for name in side}
-            return {name: ite(test, sides[0].get(name, ZERO), sides[-1].get(name, ZERO)) for name in names}
+            first, last = sides[-1] | sides[0], sides[0] | sides[-1]  # a scale that one lacks has no say
+            return {name: ite(test, first[name], last[name]) for name in first}
         if not self._demands.group.rounds_to_nearest and any(part.op in ROUNDINGS for part in found):
             raise Unfollowed("the mode of rounding is not known")
-        if reason := difference(found, self._wanted, "sum" in reader.leaves):
+        zeros = dict.fromkeys({"sum", *self._addends} - reader.leaves.keys(), ZERO)
+        if reason := difference(found, self._wanted, frozenset(zeros)):
             raise Unfollowed(reason)
-        return reader.leaves
+        return zeros | reader.leaves
 
     def _address(self, role: str, place: Place, store: Stored) -> Term:
         """A dimension of 1 serves all."""

@@ -10,9 +10,10 @@ from itertools import combinations
 from math import gcd
 
 from ldsproof.prove.kernel.doubts import Evidence
-from ldsproof.prove.kernel.matrices import Matrix, batch_of
+from ldsproof.prove.kernel.matrices import Matrix
 from ldsproof.prove.kernel.oracle import Oracle
 from ldsproof.prove.kernel.origins import Unfollowed
+from ldsproof.prove.kernel.shares import share_of
 from ldsproof.prove.lift.arithmetic import wide
 from ldsproof.prove.lift.launches import Coordinate, Launches, Workgroup
 from ldsproof.prove.lift.nodes import Symbol, postorder
@@ -31,7 +32,7 @@ def by_tiles(evidence: Evidence) -> Launches | None:
             return None
         try:
             return _split(evidence, address) or (
-                _permuted(evidence, Matrix(evidence.group, result, batch_of(evidence.group, result)), address)
+                _permuted(evidence, Matrix(evidence.group, result, share_of(evidence.group, result).batch), address)
                 if result.is_plain
                 else None
             )

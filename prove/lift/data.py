@@ -137,12 +137,19 @@ class DataMachine(ValueMachine):
     def _store(self, state: State, gang: Gang, frame: Frame, step: Step) -> None:
         ins, serial = step.role.ins, self.group.serial()
         is_plain = re.match(r"(buffer|global|flat)_store_(?!async)", ins.name)
+        is_shared = frame.lanes == 64 or re.search("SCOPE_(DEV|SYS)", ins.rest)
+        adds = ins.name.endswith("_atomic_add_f32") and not ins.writes and bool(is_shared)
         data = ins.operands[0 if ins.name.startswith("buffer") else 1]
         words = [
             frame.word(index) >> 16 * ("_hi" in ins.name or data.half == "h") for index in data.registers
         ]
         self._trace.stores[serial] = Stored(
-            state.guard, step.last, gang.waves, reach(frame, ins), tuple(words) if is_plain else ()
+            state.guard,
+            step.last,
+            gang.waves,
+            reach(frame, ins),
+            tuple(words) if is_plain or adds else (),
+            adds,
         )
         gang.registers[STORES] = call(Symbol("stored", serial), frame.get(STORES))
 

@@ -79,13 +79,14 @@ class Product(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """Anything that writes global memory. Only a plain store has `words`."""
+    """Anything that writes global memory. Only a plain store, and one that `adds` an f32, have `words`."""
 
     guard: Guard
     at: int
     waves: int
     reach: Reach
     words: tuple[Term, ...]
+    adds: bool  # atomically, for the whole device
 
 
 class Ended(NamedTuple):
