@@ -169,11 +169,12 @@ class Epilogue:
         known: dict[tuple[Index, Index], Register] = {}
         for first in range(0, len(batch), len(room)):
             olds = dict(zip(batch[first:], room, strict=False))
-            for number, old in olds.items():
-                offset, immediate = self._place("C", number, known)
-                with self._builder.noting("C.offset"):
+            places = [self._place("C", number, known) for number in olds]
+            with self._builder.noting("C.offset"):
+                for (number, old), (offset, immediate) in zip(olds.items(), places, strict=True):
                     self._context.buffer_access(op, old, offset, self._c, immediate, Stores(number, "C"))
-            self._builder.add(AWAIT, *olds.values())
+            # No load may take an offset's register: after a page fault, they are all replayed.
+            self._builder.add(AWAIT, *olds.values(), *(offset for offset, _ in places))
             for number, old in olds.items():
                 self._trade(old)
                 self._add_c({slot: elements[slot] for slot in self._stores[number].slots}, old)

@@ -32,19 +32,19 @@ class Vectors:
         self._held = {key: self._held[key] for key in wanted if key in self._held}
         loaded = {key: self._load(*key, slot) for key, slot in wanted.items() if key not in self._held}
         yield
-        if loaded:
-            self._builder.add(AWAIT, *loaded.values())
-        for (vector, offset), data in loaded.items():
+        if loaded:  # the offsets keep their registers till here, since a page fault replays the loads
+            self._builder.add(AWAIT, *(register for pair in loaded.values() for register in pair))
+        for (vector, offset), (data, _) in loaded.items():
             [self._held[vector, offset]] = packing.to_floats(self._builder, data, vector.dtype, 1)
 
     def of(self, slot: Slot) -> dict[str, Register]:
         return {v.role: self._held[v, self._gemm.vector_offset(v, slot)] for v in self._descriptors}
 
-    def _load(self, vector: Vector, offset: Index, slot: Slot) -> Register:
+    def _load(self, vector: Vector, offset: Index, slot: Slot) -> tuple[Register, Register]:
         context, data = self._context, self._builder.new("V")
         op = self._builder.target.buffer_access("load", vector.dtype.bits // 8)
         rest, immediate = context.split_immediate(offset)
         with self._builder.noting(f"{vector.role}.offset"):
             address, descriptor = context.lowering.vector(rest), self._descriptors[vector]
             context.buffer_access(op, data, address, descriptor, immediate, Output(vector.role, slot))
-        return data
+        return data, address

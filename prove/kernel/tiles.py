@@ -32,7 +32,9 @@ def by_tiles(evidence: Evidence) -> Launches | None:
             return None
         try:
             return _split(evidence, address) or (
-                _permuted(evidence, Matrix(evidence.group, result, share_of(evidence.group, result).batch), address)
+                _permuted(
+                    evidence, Matrix(evidence.group, result, share_of(evidence.group, result).batch), address
+                )
                 if result.is_plain
                 else None
             )
