@@ -160,7 +160,7 @@ def test_a_bank_switch_must_repeat_the_setting_before_it():
 
 def test_two_loads_into_one_register_need_a_wait_between_them_on_gfx1250():
     kernel = kernel_of("gfx1250")
-    first, second = positions(kernel, "buffer_load", LOOP_END)[:2]
+    first, second = positions(kernel, "buffer_load_b32", LOOP_END)[:2]
     mutant = edited(kernel, second, r"(?<=b32 )v\d+,", kernel.code[first].text.split()[1])
     result = ordering.result(read_program(mutant))
     assert (
