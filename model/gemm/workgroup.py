@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from ldsproof.model.epilogue import Vector
-from ldsproof.model.expr import ZERO, Formula, Index, equal, maximum, minimum, select, total, variable
+from ldsproof.model.expr import ZERO, Formula, Index, equal, index, maximum, minimum, select, total, variable
 from ldsproof.model.expr.evaluate import Grid
 from ldsproof.model.gemm import arguments
 from ldsproof.model.gemm.arguments import MAX_SIZE
