@@ -81,7 +81,9 @@ class _Contract:
             [[digit.size or count, digit.step * (stride if digit.strided else index(1))] for digit in digits]
             for digits, count in zip((memory.row_digits, memory.k_digits), counts, strict=True)
         ]
-        entry = tensor_entry(ROLES.get(name, name), memory.dtype.name, shape, tiling, (self.batch, between))
+        is_xf32 = self.gemm.emulates_xf32 or self.gemm.product.instruction.types[0].name == "xf32"
+        dtype = "xf32" if is_xf32 and memory.dtype.name == "f32" else memory.dtype.name
+        entry = tensor_entry(ROLES.get(name, name), dtype, shape, tiling, (self.batch, between))
         self.described[name] = entry | ({"sparse": True} if name in "AB" and stream.span > 1 else {})
 
     def output(self, name: str) -> None:
@@ -93,6 +95,15 @@ class _Contract:
         self.bound(output, m * down, n * along, self.batch * between)
         tiling: list[list[list[Formula]]] = [[[m, down]], [[n, along]]]
         self.described[name] = tensor_entry(name, output.name, (m, n), tiling, (self.batch, between))
+
+
+def _rounds_inputs(gemm: Gemm) -> bool:
+    taken = gemm.product.instruction.types[:: -1 if gemm.product.swapped else 1]
+    return not gemm.emulates_xf32 and any(
+        kind.name not in (stream.memory.dtype.name, "xf32") and kind.bits <= stream.memory.dtype.bits
+        for stream, last in zip((gemm.streams[name] for name in "AB"), taken, strict=True)
+        for kind in (stream.tensor.dtype, last)
+    )
 
 
 def contract_document(kernel: Kernel) -> dict[str, Any]:
@@ -112,4 +123,5 @@ def contract_document(kernel: Kernel) -> dict[str, Any]:
         "parameters": contract.parameters,
         "assume": " and ".join(contract.conditions),
         **_plain(described_launch(kernel, contract.size, grid, described)),
+        **({"narrows_inputs": True} if _rounds_inputs(gemm) else {}),
     }

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from ldsproof.asm.effects import Decoded
 from ldsproof.model.expr.evaluate import Array
+from ldsproof.model.gemm.buffering import rebuffered
 from ldsproof.model.layout import Layout
 from ldsproof.model.placement import address, footprint_bytes
 from ldsproof.offsets import Issued, at_stride, family_members
@@ -68,6 +71,16 @@ def _told(byte: int) -> str:
     return "is idle" if byte == IDLE else f"has byte {byte}"
 
 
+def _accumulates(ins: Decoded) -> bool:
+    """Whether it is a VALU instruction that adds a product of two vectors in place."""
+    is_in_place = bool(ins.writes) and ins.writes[0] in ins.reads
+    return (
+        is_in_place
+        and bool(re.match("v_(pk_)?fma|v_dot", ins.name))
+        and all(o.is_vector for o in ins.operands)
+    )
+
+
 class _Comparison:
     def __init__(self, study: Study, layout: Layout) -> None:
         self.study, self.code = study, study.plan.code
@@ -82,7 +95,8 @@ class _Comparison:
     def _after_the_product(self) -> set[int]:
         """The statements of the epilogue, which may use LDS for what no layout describes."""
         code = self.code
-        last = max((n for n, ins in code.instructions.items() if ins.unit == "matrix"), default=None)
+        products = [n for n, ins in code.instructions.items() if ins.unit == "matrix"]
+        last = max(products or (n for n, ins in code.instructions.items() if _accumulates(ins)), default=None)
         return set() if last is None else {n for n in code.instructions if n > last}
 
     def stray(self) -> Counterexample | None:
@@ -158,6 +172,15 @@ def _misfit(study: Study, layout: Layout) -> Counterexample | None:
 
 
 def against(study: Study, layout: Layout) -> Result:
+    """A kernel may have the layout's own buffers, or as many as `emit` takes."""
+    results = [_against(study, layout)]
+    emitted = rebuffered(layout, layout.product) if layout.product else layout
+    if emitted is not layout and not results[0].status.holds:
+        results.insert(emitted.lds_bytes != study.group.launches.lds_bytes, _against(study, emitted))
+    return next((result for result in results if result.status.holds), results[0])
+
+
+def _against(study: Study, layout: Layout) -> Result:
     def result(status: Status, note: str = "", found: Counterexample | None = None) -> Result:
         return Result(KIND, None, NAME, status, found, "exploration", note)
 
@@ -175,4 +198,4 @@ def against(study: Study, layout: Layout) -> Result:
     if comparison.doubts:
         return result(Status.UNKNOWN, comparison.doubts[0])
     later = len(comparison.later)
-    return result(Status.PROVED, f"{later} after the last matrix instruction were left out" * bool(later))
+    return result(Status.PROVED, f"{later} after the last product were left out" * bool(later))

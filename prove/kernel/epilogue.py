@@ -10,6 +10,7 @@ from functools import reduce
 
 from ldsproof.model.hardware.dtypes import DTYPES
 from ldsproof.model.reals import Real, clamped, of, real
+from ldsproof.prove.kernel.doubles import double, opened
 from ldsproof.prove.kernel.matrices import Matrix
 from ldsproof.prove.kernel.origins import Unfollowed, is_call, item, written
 from ldsproof.prove.lift.nodes import BY_LANE
@@ -92,6 +93,8 @@ class Reader:
         return self._read[value, kind]
 
     def _leaf(self, value: Term, kind: str) -> Real | None:
+        if kind == "f64":
+            return self._double(value)
         if value.number is not None:
             return real(_number(value.lo, kind))
         if not _is_choice(value):
@@ -109,6 +112,27 @@ class Reader:
             if tensor.is_named_in(address) and tensor.region.dtype == kind:
                 return self._named(role, value)
         raise Unfollowed(f"the epilogue reads as {kind} what is not seen to be a part of the result")
+
+    def _double(self, value: Term) -> Real | None:
+        name, args = value.value.name if value.op == "call" else "", value.args
+        if found := re.fullmatch(r"v_(add|mul|fmac?)_f64", name):
+            return _OPERATIONS[found[1]](*(self.read(arg, "f64") for arg in args))
+        if name != "double":
+            return None
+        low, high = args
+        if low.number is not None and high.number is not None:
+            if low.lo and not high.lo << 1 & 0xFFFF_FFFF:
+                raise Unfollowed("the epilogue has a literal of 32 bits for an f64")
+            return real(struct.unpack("<d", struct.pack("<II", low.lo, high.lo))[0])
+        leaves = [*_choices(low)]
+        if self._accumulator == "f64" and leaves and all(map(_is_sum, leaves)):
+            return self._named("sum", value)
+        if (addend := self._tensors.get("C")) and addend.region.dtype == "f64":
+            low, high = item(low, 0, 32), item(high, 0, 32)
+            if any(is_call(leaf, "element") for leaf in _choices(low)):
+                return self._named("C", double(low, high))
+        inner = opened(*args)
+        return self.read(inner, "f64") if inner else None
 
     def _named(self, name: str, value: Term) -> Real:
         if self.leaves.setdefault(name, value) is not value:

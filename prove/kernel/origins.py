@@ -173,6 +173,9 @@ def as_loaded(value: Term, address: Term, per_byte: int = 1) -> tuple[Term, Term
     if value.op == "or":  # a tail loads again what the descriptor may have cut off
         (right, zero), (other_right, other_zero) = (as_loaded(arg, address, per_byte) for arg in value.args)
         return right & (other_right | other_zero) | zero & other_right, zero & other_zero
+    if is_call(value, "double"):
+        low, high = (as_loaded(word, address + 4 * n) for n, word in enumerate(value.args))
+        return low[0] & high[0], low[1] & high[1]
     if is_call(value, "element") and not value.value.key[0] * per_byte % 8:
         return eq(position(value, per_byte) - address, 0), FALSE
     return FALSE, eq(value, 0) if value.op == "const" else FALSE

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ldsproof.prove.kernel.demands import Demands
+from ldsproof.prove.kernel.doubles import element_in
 from ldsproof.prove.kernel.doubts import Doubt, Evidence
+from ldsproof.prove.kernel.idle import storing_threads
 from ldsproof.prove.kernel.matrices import Matrix
 from ldsproof.prove.kernel.operands import Operands
 from ldsproof.prove.kernel.origins import (
@@ -19,12 +21,11 @@ from ldsproof.prove.kernel.origins import (
     Table,
     Unfollowed,
     is_call,
-    item,
 )
 from ldsproof.prove.kernel.results import Results
 from ldsproof.prove.kernel.shares import share_of
 from ldsproof.prove.kernel.sums import ANY_K, Sums, in_each_thread
-from ldsproof.prove.lift.footprints import may_be_active, spread
+from ldsproof.prove.lift.footprints import spread
 from ldsproof.prove.lift.guards import Guard, assuming
 from ldsproof.prove.lift.nodes import postorder
 from ldsproof.prove.lift.records import Ended, Stored, Trace
@@ -115,8 +116,8 @@ class _Argument:
 
     def _store(self, store: Stored) -> _Cells:
         """Demands that a thread stores an element if D has it, and that this is its whole sum."""
-        (guard, at, waves, reach, words, _), result, self.sums.at = store, self.tensors["D"], store.at
-        threads = may_be_active(self.group, reach.active, waves)
+        (guard, at, _, reach, words, _), result, self.sums.at = store, self.tensors["D"], store.at
+        threads = storing_threads(self.demands, store)
         if not threads.any():
             nothing = np.zeros((*threads.shape, 0), np.int64)
             return _Cells(nothing, nothing, threads)
@@ -134,7 +135,7 @@ class _Argument:
         if not words or reach.size.lo < size:
             raise Unfollowed("global memory is written by other means than plain stores")
         for byte in range(0, reach.size.lo, size):
-            address, value = reach.address + byte, item(words[byte // 4], 8 * (byte % 4), 8 * size)
+            address, value = reach.address + byte, element_in(words, byte, size)
             place, is_stored = (
                 result.place_of(address),
                 reach.has(-(-(byte + size) // reach.unit) * reach.unit),

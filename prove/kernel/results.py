@@ -15,7 +15,7 @@ from ldsproof.prove.kernel.shares import Share
 from ldsproof.prove.lift.records import Stored
 from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, const, eq, ite
 
-_TYPES = ("f32", "i32", "f16", "bf16", "i8", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz")
+_TYPES = ("f64", "f32", "i32", "f16", "bf16", "i8", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz")
 _MOST_TESTS = 8  # on which the formula of one element depends
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ldsproof.prove.kernel.demands import Demands, general_cases
+from ldsproof.prove.kernel.doubles import is_one_sum
 from ldsproof.prove.kernel.operands import Operands, Tile
 from ldsproof.prove.kernel.origins import Axis, Unfollowed, is_call, written
 from ldsproof.prove.lift.footprints import spread
@@ -131,6 +132,8 @@ class Sums:
             if len(dict(runs)) < len(runs):
                 return Sum(place, (), there(whole.total), whole.base)  # type: ignore[arg-type]
             return Sum(place, runs, there(whole.besides), whole.base)  # type: ignore[arg-type]
+        if is_call(value, "double") and is_one_sum(value.args[0], value.args[1], self._trace.recurrences):
+            return self.of(value.args[0], base)
         if is_call(value, "added"):
             return self._both(*(self.of(arg, base) for arg in value.args))
         if value.op == "ite" and (value.args[0].op == "const" or not value.args[0].varies):

@@ -17,6 +17,8 @@ from ldsproof.prove.lift.frame import Frame
 from ldsproof.prove.lift.nodes import Symbol
 from ldsproof.prove.lift.terms import Term, call
 
+_WORDS = ("WORD_0", "WORD_1")
+
 
 def _flags(ins: Decoded, name: str) -> list[int]:
     texts = ins.modifiers.get(name, "0").strip("[]").split(",")
@@ -62,7 +64,9 @@ def _words(frame: Frame, ins: Decoded) -> list[Term] | None:
         return [signed(value >> start, 8)] if width.number == 8 and start.hi <= 24 and not modifiers else None
     if name == "v_fma_mix_f32" and modifiers <= {"op_sel", "op_sel_hi"}:
         return _mixed(frame, ins)
-    if modifiers - {"op_sel"}:
+    if name.startswith("v_cvt_pk_f32") and modifiers == {"src0_sel"} and ins.modifiers["src0_sel"] in _WORDS:
+        picks[0] = _WORDS.index(ins.modifiers["src0_sel"])
+    elif modifiers - {"op_sel"}:
         return None
     if name in ("v_cvt_pk_fp8_f32", "v_cvt_pk_bf8_f32") and not any(picks[:2]):
         return _to_bytes(frame, ins, name[9:12])

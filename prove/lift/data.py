@@ -74,7 +74,8 @@ class DataMachine(ValueMachine):
                 frame.write(register, value)
         else:
             super()._evaluate(frame, step)
-        frame.registers.update(self._multiply_adds.after(frame, ins, *place))
+        for register, value in self._multiply_adds.after(frame, ins, *place):
+            frame.write(register, value)
         return None
 
     def _multiply(self, frame: Frame, step: Step) -> None:

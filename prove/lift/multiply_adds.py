@@ -8,18 +8,18 @@ added(x, y)     a word of the sum of two accumulators; its key is the word's num
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from functools import cache
 
 from ldsproof.asm.effects import Decoded
 from ldsproof.model.hardware.dtypes import accumulator_of
-from ldsproof.prove.lift.frame import Frame
+from ldsproof.prove.lift.crosslane import Results
+from ldsproof.prove.lift.frame import Frame, is_vector
 from ldsproof.prove.lift.guards import Guard
 from ldsproof.prove.lift.launches import Workgroup
 from ldsproof.prove.lift.nodes import Symbol
 from ldsproof.prove.lift.records import Product, Trace
 from ldsproof.prove.lift.rewrite import rewritten, symbols_in
-from ldsproof.prove.lift.terms import TRUE, Term, call
+from ldsproof.prove.lift.terms import Term, call
 
 _DOT = re.compile(r"(v_dot[24])c?(_f32_b?f16|_i32_i8)")
 _CONVERSIONS = ("to_", "from_")
@@ -50,55 +50,51 @@ class MultiplyAdds:
         return is_passed_on and any(self._is_operand(arg) for arg in term.args if arg.width == 32)
 
     def _is_sum(self, term: Term) -> bool:
-        if term.op == "ite" or (name := _name(term)) == "moved":
+        if (name := _name(term)) == "moved" or term.op == "ite":
             return any(map(self._is_sum, term.args[1:]))
         if name == "carried" and (recurrence := self._trace.recurrences.get(term.value)):
             return _name(recurrence.then) == "product"
         return name in ("product", "added")
 
-    def before(self, frame: Frame, ins: Decoded, guard: Guard, at: int) -> list[tuple[int, Term]]:
-        """The results of dot products and of sums of accumulators, which no other rule gives."""
-        is_sum = (
-            re.sub(r"_nc|(?<=_)u(?=32)", lambda m: "i" * (m[0] == "u"), ins.name)
-            == f"v_add_{self._accumulator}"
-        )
-        if not (is_sum or _DOT.fullmatch(ins.name)) or ins.modifiers or frame.active is not TRUE:
+    def before(self, frame: Frame, ins: Decoded, guard: Guard, at: int) -> Results:
+        """The results of dot products and of integer sums of accumulators, which no other rule gives."""
+        is_sum = self._accumulator == "i32" and re.fullmatch(r"v_add_(nc_)?[iu]32", ins.name)
+        if not (is_sum or _DOT.fullmatch(ins.name)) or ins.modifiers:
             return []
-        result, *sources = ins.operands
-        if any(o.negate or o.absolute or (o.count != result.count and (o.count or o.value)) for o in sources):
+        sources = [*ins.sources, *ins.operands[:1] * ("c_" in ins.name and not is_sum)]
+        if len(sources) != (2 if is_sum else 3) or any(
+            o.negate or o.absolute or o.count > 1 for o in sources
+        ):
             return []
-        words = [[*map(frame.get, o.registers)] or [frame.read(o)] * result.count for o in (*sources, result)]
-        if is_sum and len(sources) == 2 and all(self._is_sum(each[0]) for each in words[:2]):
-            serial = self._group.serial()
-            sums = [
-                call(Symbol("added", serial, (n,)), words[0][n], words[1][n]) for n in range(result.count)
-            ]
-            return list(zip(result.registers, sums, strict=True))
-        if is_sum or len(sources) != 3 - ("c" in ins.name):
-            return []
-        return list(
-            zip(result.registers, self._products([each[0] for each in words[:3]], guard, at), strict=False)
-        )
+        words = [*map(frame.read, sources)]
+        values = self._sums(words) if is_sum else self._products(words, guard, at)
+        return [(ins.operands[0].index, value) for value in values]
 
-    def after(self, frame: Frame, ins: Decoded, guard: Guard, at: int) -> Iterator[tuple[int, Term]]:
+    def after(self, frame: Frame, ins: Decoded, guard: Guard, at: int) -> Results:
         """Better names for what an instruction has written."""
-        values = {r: value for r in ins.writes if (value := frame.registers.get(r)) and value.width == 32}
-        for register, value in values.items():
-            name, args = _name(value), list(value.args)
-            if not ins.halves and not re.search("fma|cvt", ins.name):
-                return
-            if re.fullmatch("v_fmac?_f32", name) and len(args) == 3 and self._is_own(value, ins, at):
-                yield from zip([register], self._products(args, guard, at), strict=False)
-            elif (
-                re.fullmatch("v_fmac?_f64", name) and len(args) == 6 and value.value.key == (at, register, 0)
-            ):
-                yield from zip((register, register + 1), self._products(args, guard, at), strict=False)
-            elif "cvt" in ins.name and self._is_operand(value):
-                yield register, self._timeless(value)
+        results = Results()
+        for part in ins.halves or (ins,):
+            written = [r for r in part.writes if r in frame.registers and is_vector(r)]
+            for register in written if re.search("fma|cvt|add_f", part.name) else ():
+                results += enumerate(self._renamed(frame.word(register), guard, at), register)
+        return results
 
-    def _is_own(self, value: Term, ins: Decoded, at: int) -> bool:
-        """The other half of a dual instruction may only have copied it."""
-        return not ins.halves or value.value.key[:1] == (at,)
+    def _renamed(self, value: Term, guard: Guard, at: int) -> list[Term]:
+        found = re.fullmatch(f"v_(fmac?|add)_{self._accumulator}", _name(value))
+        if not found:
+            return [self._timeless(value)] if self._is_operand(value) else []
+        words, size = list(value.args), 1 + (self._accumulator == "f64")
+        if len(words) != size * (2 if found[1] == "add" else 3) or (size == 2 and value.value.key[-1]):
+            return []
+        return self._sums(words) if found[1] == "add" else self._products(words, guard, at)
+
+    def _sums(self, words: list[Term]) -> list[Term]:
+        """Of the words of two values. Nothing, unless they are accumulators."""
+        count = len(words) // 2
+        if not all(map(self._is_sum, words[::count])):
+            return []
+        serial = self._group.serial()
+        return [call(Symbol("added", serial, (n,)), *words[n::count]) for n in range(count)]
 
     def _products(self, words: list[Term], guard: Guard, at: int) -> list[Term]:
         """Of the words of both factors, and of the start. Nothing, unless the factors are elements."""

@@ -1,6 +1,7 @@
-"""Proves emitted kernels as anybody's: from their text without comments, under the contract beside them.
+"""Proves emitted kernels as anybody's: from their text without comments, under the contract beside them,
+and against their input.
 
-python -m tests.every_launch.all_contracts [--every N] [--only REGEX]
+python -m tests.every_launch.all_contracts [--every N | --kinds] [--only REGEX]
 """
 
 from __future__ import annotations
@@ -16,8 +17,15 @@ from typing import Any
 
 from ldsproof import api
 from ldsproof.errors import InputError, Unsupported
-from tests.classic.configurations import CONFIGURATIONS
+from tests.classic.configurations import CONFIGURATIONS, FEATURES
 from tests.support import ROOT
+
+
+def kinds() -> Iterator[tuple[str, Any]]:
+    """Each feature once, with the targets in turn."""
+    for n, (feature, (targets, _)) in enumerate(FEATURES.items()):
+        name = f"{feature}-{targets[n % len(targets)]}"
+        yield name, CONFIGURATIONS[name]
 
 
 def sources(every: int) -> Iterator[tuple[str, Any]]:
@@ -31,9 +39,11 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--every", type=int, default=1, help="take each Nth of the feature kernels")
+    parser.add_argument("--kinds", action="store_true", help="take only one kernel of each feature")
     parser.add_argument("--only", default="", help="kernels whose name matches")
     args, tally = parser.parse_args(), Counter[str]()
-    for name, source in (pair for pair in sources(args.every) if re.search(args.only, pair[0])):
+    chosen = kinds() if args.kinds else sources(args.every)
+    for name, source in (pair for pair in chosen if re.search(args.only, pair[0])):
         with TemporaryDirectory() as folder:
             try:
                 api.emit(source, folder, max_ways=None)
@@ -41,7 +51,7 @@ def main() -> None:
                 continue
             kernel, start = Path(folder, "kernel.s"), time.process_time()
             kernel.write_text(re.sub(r"(?m)\s*(//|;).*$", "", kernel.read_text()))
-            verdict = api.prove(kernel, launch=Path(folder, "contract.json"), max_ways=None)
+            verdict = api.prove(kernel, launch=Path(folder, "contract.json"), against=source, max_ways=None)
         tally[verdict.status] += 1
         reason = "".join(verdict.failures[:1])[:240]
         print(f"{verdict.status} {name}: {time.process_time() - start:.0f} s {reason}", flush=True)
