@@ -172,6 +172,8 @@ _ROWS = (
 )
 _RETURNS = re.compile(r"\b(?:glc|sc0|TH_ATOMIC_(?:NT_)?RETURN)\b")
 _VECTOR_UNITS = ("valu", "matrix", "lds", "vmem")
+_LEAST_OPERANDS = {"matrix": 4, "lds": 2, "vmem": 2, "smem": 2, "tensor": 2}
+_ONE_OPERAND = re.compile("_addtid_|s_get_?pc")
 
 
 @cache
@@ -248,11 +250,21 @@ def relative_operands(name: str) -> list[int]:
     return [position for position, letter in enumerate("ds") if letter in indexed]
 
 
+def _check_operands(ins: Instruction, row: _Row, operands: tuple[Operand, ...]) -> None:
+    """No assembler has seen plain text, and whoever takes a Decoded relies on this much."""
+    least = 1 if _ONE_OPERAND.search(ins.name) else _LEAST_OPERANDS.get(row.unit, len(row.operands))
+    if len(operands) < least:
+        raise ins.invalid(f"expected at least {least} operand(s), found {len(operands)}")
+    if row.unit not in _VECTOR_UNITS and any(operand.is_vector for operand in operands):
+        raise ins.invalid("takes scalar registers")
+
+
 def _single(ins: Instruction) -> Decoded:
     row = _row(ins.name)
     letters, implicit = _letters(ins, row)
     slots = _slots(ins, row.unit, letters)
     operands = tuple(_operand(ins, n, letter, slots[n]) for n, letter in enumerate(letters))
+    _check_operands(ins, row, operands)
     reads, writes = map(list, _implicit_uses(tuple(implicit), ins.program.lanes))
     for letter, operand in zip(letters, operands, strict=True):
         if operand.count and operand.index != NULL:

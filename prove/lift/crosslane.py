@@ -9,12 +9,18 @@ import numpy as np
 from ldsproof.asm.effects import Decoded
 from ldsproof.asm.expressions import evaluate
 from ldsproof.prove.lift.arithmetic import bit_count
-from ldsproof.prove.lift.frame import Frame
+from ldsproof.prove.lift.frame import Frame, NotModelled
 from ldsproof.prove.lift.nodes import BY_LANE, BY_WAVE
 from ldsproof.prove.lift.rewrite import in_thread
 from ldsproof.prove.lift.terms import TRUE, ZERO, Term, ballot, const, eq, ite
 
 Results = list[tuple[int, Term]]
+
+
+def _two_sources(frame: Frame, ins: Decoded) -> list[Term]:
+    if len(ins.sources) != 2:
+        raise NotModelled("its operands are not those of this instruction")
+    return list(map(frame.read, ins.sources))
 
 
 def _first_lane(frame: Frame, ins: Decoded) -> Results:
@@ -40,7 +46,7 @@ def write_lane(frame: Frame, ins: Decoded) -> bool:
     """v_writelane_b32 takes no notice of EXEC. Returns whether that was the instruction."""
     if ins.name != "v_writelane_b32":
         return False
-    value, lane = map(frame.read, ins.sources)
+    value, lane = _two_sources(frame, ins)
     index = ins.operands[0].index
     frame.registers[index] = ite(eq(frame.group.lane, lane & frame.lanes - 1), value, frame.get(index))
     return True
@@ -87,7 +93,7 @@ def data_parallel(frame: Frame, ins: Decoded) -> Results | None:
 
 def backward_permute(frame: Frame, ins: Decoded, offset: int) -> Term:
     """ds_bpermute_b32: a lane that is switched off gives 0."""
-    address, data = map(frame.read, ins.sources)
+    address, data = _two_sources(frame, ins)
     return in_thread(ite(frame.active, data, ZERO), None, address + offset >> 2 & frame.lanes - 1)
 
 

@@ -12,6 +12,7 @@ from ldsproof.prove.lift.terms import FALSE, TRUE, Term, const, ite, join, lane_
 
 FIRST_SPILL = 2048  # a dword of scratch memory at a fixed place counts as one more vector register
 _INLINE = range(-16, 65)
+_LARGEST_F32 = 3.4028235e38
 
 
 class NotModelled(Exception):
@@ -80,6 +81,8 @@ class Frame:
 
     def _constant(self, value: float, width: int) -> Term:
         if isinstance(value, float):
+            if width == 32 and abs(value) > _LARGEST_F32:
+                raise NotModelled(f"{value} does not fit 32 bits")
             return const(int.from_bytes(struct.pack("<f" if width == 32 else "<d", value), "little"), width)
         if width == 64 and value not in _INLINE and (-(1 << 31) <= value < 0 or 1 << 31 <= value < 1 << 32):
             extended = self.group.unknown("extension")  # by its sign or not, as the opcode has it

@@ -166,3 +166,26 @@ def test_no_output_replaces_the_contract(tmp_path):
         with pytest.raises(InputError):
             api.prove_files(kernel(tmp_path, EXCHANGE), launch=file, cache=False, **output)
     assert json.loads(file.read_text()) == contract([7])
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("ds_read_b64 v[12:13]", "at least 2 operand"),
+        ("scratch_store_dword v3", "at least 2 operand"),
+        ("v_mfma_f32_16x16x16_f16", "at least 4 operand"),
+        ("s_set_gpr_idx_on", "at least 2 operand"),
+        ("s_swappc_b64 s[8:9], v[0:1]", "takes scalar registers"),
+    ],
+)
+def test_an_instruction_with_the_wrong_operands_is_bad_input(line, words, tmp_path):
+    with pytest.raises(InputError, match=f"line 6.*{words}"):
+        api.prove(kernel(tmp_path, line))
+
+
+@pytest.mark.parametrize(
+    "line", ["v_cvt_u32_f32 v2, 1e39", "ds_bpermute_b32 v2, v0", "v_writelane_b32 v2, 1"]
+)
+def test_other_operands_that_do_not_assemble_are_not_modelled(line, tmp_path):
+    verdict = api.prove(kernel(tmp_path, f"{line}\ns_waitcnt 0\nds_write_b32 v2, v0"))
+    assert verdict.status is Status.UNSUPPORTED
