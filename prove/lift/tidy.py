@@ -13,6 +13,7 @@ from ldsproof.prove.lift.arithmetic import wide
 from ldsproof.prove.lift.choices import sides_of
 from ldsproof.prove.lift.guards import Guard, in_order
 from ldsproof.prove.lift.launches import Workgroup
+from ldsproof.prove.lift.nodes import postorder
 from ldsproof.prove.lift.ranges import centred
 from ldsproof.prove.lift.terms import Term, const, eq, resize, weighted
 
@@ -46,6 +47,8 @@ def _widened(products: _Products, starts: dict[Term, Term]) -> Term:
 
 def tidied(group: Workgroup, pair: Term, guard: Guard, at: int) -> Term:
     """`pair` has 64 bits, and is the same in all threads."""
+    if any(node.op == "div" and node.args[1].op != "const" for node in postorder([pair])):
+        return pair  # too hard, until the tile has a name of its own
     paths = [*dict.fromkeys(islice(sides_of(resize(pair, 32)), _MOST_PATHS))]
     starts = {resize(region.start, 32): region.start for region in group.launches.regions}
     forms = [*map(_multiplied_out, paths)] if paths[2:] else []
