@@ -15,12 +15,13 @@ from ldsproof.prove.lift.terms import Term
 
 _POPULATION, _PARENTS, _GENERATIONS, _PATIENCE = 384, 48, 60, 14
 _SHRINKINGS = 5
+_UNDER_A_CONTRACT = 20  # times as long: its parameters are tied together, so launches drift slowly
 _CELLS = 251  # memory repeats after so many dwords
 _USUAL = (0, 0, 1, 1, 1, 1, 2, 3, 4, 8, 16, 32, 64, 128, 192, 256, 320, 384, 512, 640, 768, 1024, 2048, 4096)
 _FLOATS = np.array([1, 1, -1, 0.25, 100], np.float32).view(np.uint32).tolist()
 _TURNS = (0, 0, 0, 1, 1, 2, 3, 4, 5, 6, 7, 9, 13, 29)
 _PLACES = ("wave", "lane", "byte", "phase", "bank", "place")
-_CHOSEN = ("argument", "parameter", "workgroup", "grid", "turn", *_PLACES)
+_CHOSEN = ("argument", "parameter", "workgroup", "tile", "grid", "turn", *_PLACES)
 ZERO_ON_THE_EMULATOR = ("cluster", "IB_STS2", "flushes")
 _POINTS = 1 << 40  # the gene of a pointer that has its workspace's address
 
@@ -42,12 +43,13 @@ class Breeder:
             genes[row, : _POPULATION // 2] = self._last.get(key, genes[row, : _POPULATION // 2])
         genes[:, 1:] = search.mutated(genes[:, 1:], [])
         best, since, found = -1.0, 0, None
-        for _ in range(_GENERATIONS):
+        slowly = _UNDER_A_CONTRACT if any(symbol.value.name == "parameter" for symbol in search.symbols) else 1
+        for _ in range(_GENERATIONS * slowly):
             _, cells, met, holds = search.evaluated(genes)
             if holds.any():
                 found = genes[:, [np.argmax(met * holds)]]
             best, since = (float(met.max()), 0) if met.max() > best else (best, since + 1)
-            if best == len(conditions) or since > _PATIENCE:
+            if best == len(conditions) or since > _PATIENCE * slowly:
                 break
             parents = np.argsort(-(met + 0.5 * self._random.random(_POPULATION)))[:_PARENTS]
             mothers, fathers = self._random.choice(parents, (2, _POPULATION))
@@ -56,12 +58,12 @@ class Breeder:
             genes = np.hstack([genes[:, parents], children[:, _PARENTS:]])
         if found is None:
             return None
-        found = self._shrunk(search, found)
+        found = self._shrunk(search, found, _SHRINKINGS * slowly)
         self._last |= zip(search.keys, found[:, 0].tolist(), strict=True)
         return search.values(found)
 
-    def _shrunk(self, search: _Search, launch: Numbers) -> Numbers:
-        for _ in range(_SHRINKINGS):
+    def _shrunk(self, search: _Search, launch: Numbers, rounds: int) -> Numbers:
+        for _ in range(rounds):
             genes = launch.repeat(_POPULATION, axis=1)
             smaller = np.minimum(genes, search.drawn(_POPULATION)) * (self._random.random(genes.shape) < 0.5)
             is_changed = self._random.random(genes.shape) < np.linspace(0, 1, _POPULATION) ** 2
@@ -115,14 +117,20 @@ class _Search:
         usual = self._random.permutation(usual)
         if symbol is None:
             return usual
+        if symbol.value.name == "pointer":  # of a contract; its low word may lie just below a carry
+            below = [-(1 << bits) % (1 << 32) for bits in (8, 8, 9, 10, 12, 32, 32) if not symbol.value.key[1]]
+            return np.array([*below, *[_POINTS] * 6], np.uint64)
         if symbol in self._pinned:
             return np.concatenate([usual, np.full(len(usual), _POINTS, np.uint64)])[
                 self._random.permutation(2 * len(usual))
             ]
         if symbol.value.name in ZERO_ON_THE_EMULATOR:
             return np.zeros(1, np.uint64)
-        if symbol.value.name in ("turn", "workgroup"):
-            usual = np.array(_TURNS if symbol.value.name == "turn" else (0,) * 12 + _TURNS, np.uint64)
+        if symbol.value.name == "parameter":  # some faults need many tiles, or a long stride
+            large = np.exp2(self._random.uniform(6, max(6, symbol.hi.bit_length() + 1), 768))
+            return np.minimum(np.append(np.resize(usual, 256), large.astype(np.uint64)), np.uint64(symbol.hi))
+        if symbol.value.name in ("turn", "workgroup", "tile"):
+            usual = np.array((0,) * 12 * (symbol.value.name == "workgroup") + _TURNS, np.uint64)
         elif symbol.value.name in _PLACES:
             usual = self._random.integers(symbol.hi + 1, size=1024, dtype=np.uint64)
         return np.array(np.clip(usual & np.uint64(symbol.ones), symbol.lo, symbol.hi), np.uint64)
@@ -161,9 +169,10 @@ class _Search:
         points: dict[int, Numbers] = {}
         for symbol, (pointer, half) in self._pinned.items():
             gene, word = values[symbol].numbers, np.uint64(pointer >> 32 * half & 0xFFFF_FFFF)
-            values[symbol] = Value(
-                np.where(points.setdefault(pointer, gene == _POINTS), word, gene % _POINTS)
-            )
+            is_pinned = gene == _POINTS
+            if symbol.value.name != "pointer":  # two arguments that make one
+                is_pinned = points.setdefault(pointer, is_pinned)
+            values[symbol] = Value(np.where(is_pinned, word, gene % _POINTS))
         for node, args in self._nodes.items():
             if node in loads:
                 address, blind = values[args[0]]

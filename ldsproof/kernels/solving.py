@@ -13,9 +13,9 @@ from ldsproof.prove.kernel.oracle import Conditions, Oracle
 from ldsproof.prove.lift.rewrite import symbols_in
 from ldsproof.prove.lift.terms import Term, const, eq, ult
 
-_COSTLY_FIRST = ("turn", "parameter", "argument", "memory", "workgroup", "grid")
+_COSTLY_FIRST = ("turn", "parameter", "argument", "memory", "workgroup", "tile", "grid")
 _SPELLED_TURNS = 8
-_MODEST = {"turn": 2, "workgroup": 0, "grid": 1, "parameter": 64, "argument": 256, "memory": 256}
+_MODEST = {"turn": 2, "workgroup": 0, "tile": 0, "grid": 1, "parameter": 64, "argument": 256, "memory": 256}
 _STEPS = (0, 2, 16, 1 << 8, 1 << 12, 1 << 16, 1 << 24)
 _MOST_QUERIES = 40
 

@@ -21,6 +21,7 @@ from ldsproof.kernels.solving import smallest_solution
 from ldsproof.prove.kernel.doubts import Claim, Doubt
 from ldsproof.prove.kernel.numbers import float_meaning
 from ldsproof.prove.kernel.oracle import Oracle
+from ldsproof.prove.kernel.origins import is_call
 from ldsproof.prove.lift.nodes import postorder
 from ldsproof.prove.lift.rewrite import symbols_in
 from ldsproof.prove.verdict import Options
@@ -143,10 +144,12 @@ class Witnesses:
         returned = {
             value for s, value in values.items() if s.op == "call" and s.value.name == "unknown" and value
         }
+        # An element that nobody stores shows only in a whole grid, and a tile does not tell its workgroup.
+        needs_grid = claim.kind == ANY_KIND or any(is_call(s, "tile") for s in values)
         for spare, fill in (*spares, *((0, value) for value in sorted(returned)[:1])):
             launch, workspaces = self._family.document(values, spare)
-            if claim.kind == ANY_KIND and prod(launch["grid"]) <= SMALL_GRID:
-                settings.pop("workgroups", None)  # an element that nobody stores shows only in a whole grid
+            if needs_grid and prod(launch["grid"]) <= SMALL_GRID:
+                settings.pop("workgroups", None)
             for address, position in workspaces.items():
                 arg = launch["args"][position]
                 words = {**arg.get("words", {}), **_words(values, address, arg["bytes"])}

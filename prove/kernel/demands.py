@@ -51,8 +51,8 @@ class Demands:
         left = oracle.algebra.roughly_staying(bare)
         faults, questions = [faults[n] for n in left], [(*in_order(faults[n][0][0]), *bare[n]) for n in left]
         for number in oracle.staying(questions):
-            at, text, _ = faults[number][1]
-            conditions = frozenset(map(self._thread.sees, questions[number]))
+            (guard, fault, _), (at, text, threads) = faults[number]
+            conditions = frozenset(map(self._thread.sees, (*guard, fault, threads)))
             yield Doubt(conditions, (at,), f"{self.evidence.at(at)} {text}")
 
 

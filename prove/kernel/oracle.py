@@ -22,8 +22,16 @@ from ldsproof.prove.lift.terms import FALSE, TRUE, Term, call, const, ult
 
 Conditions = frozenset[Term]
 TURN_LIMITS = [(1 << bits) - 1 for bits in (4, 8, 10, 12, 16, 20, 24, 28)]
-_BUDGETS_PER_CLAIM = 3
-BUDGETS_PER_GEMM_CLAIM = 60
+
+
+class Effort(NamedTuple):
+    """In budgets."""
+
+    claim: int = 3
+    polynomials: float = 0.1  # for one query
+
+
+FOR_A_CONTRACT = Effort(60, 0.6)
 
 
 class _Method(NamedTuple):
@@ -32,7 +40,6 @@ class _Method(NamedTuple):
 
 
 _SHALLOW, _INTEGERS = _Method(partial(Integers, shallow=True), 0.01), _Method(Integers, 0.05)
-_POLYNOMIAL_SHARE = 0.1
 _BITS, _FEW_BITS = (
     _Method(BitVectors, 1),
     _Method(BitVectors, 0.15),
@@ -47,7 +54,7 @@ class Oracle:
     ) -> None:
         self.group, self.continued, self.budget, self.queries = group, continued, budget, queries
         self.asked = self._first_unit = 0
-        self.allowance = _BUDGETS_PER_CLAIM
+        self.effort = Effort()
         self._excluded: dict[Conditions, bool] = {}
         self._untried: dict[Conditions, list[_Method]] = {}
         self._values: dict[tuple[Conditions, tuple[Term, ...], int], list[list[int]] | None] = {}
@@ -75,7 +82,7 @@ class Oracle:
 
     def _is_contradictory(self, text: str) -> bool:
         with suppress(Undecided):
-            return next(self._solutions(Query(text, [], False, True), _POLYNOMIAL_SHARE), None) is None
+            return next(self._solutions(Query(text, [], False, True), self.effort.polynomials), None) is None
         return False
 
     def staying(self, questions: Sequence[Sequence[Term]]) -> Iterator[int]:
@@ -154,7 +161,7 @@ class Oracle:
     def _solutions(self, query: Query, share: float) -> Iterator[list[int]]:
         self.asked, spent = self.asked + 1, units_spent()
         self._first_unit = self._first_unit or spent
-        if spent - self._first_unit > self.allowance * self.budget:
+        if spent - self._first_unit > self.effort.claim * self.budget:
             raise Undecided("the claim asks too much of the solver")
         yield from solutions(query.text, query.outputs, max(int(self.budget * share), 1), query.is_linear)
         if self.queries is not None and not query.outputs:

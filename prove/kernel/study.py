@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ldsproof.prove.kernel import addresses, banks, hazards, memory, ordering
 from ldsproof.prove.kernel.doubts import Claim, Evidence
-from ldsproof.prove.kernel.oracle import BUDGETS_PER_GEMM_CLAIM, TURN_LIMITS, Oracle
+from ldsproof.prove.kernel.oracle import FOR_A_CONTRACT, TURN_LIMITS, Oracle
 from ldsproof.prove.lift.explore import Explorer, OutOfBudget
 from ldsproof.prove.lift.launches import MOST_TURNS, Launches, Workgroup
 from ldsproof.prove.lift.plan import Plan
@@ -47,7 +47,7 @@ class Study:
         budget = options.budget // (_CUT_OFF_SHARE if self._cut_off else 1)
         self.oracle = Oracle(self.group, self.trace.continued, budget, [] if options.keep_queries else None)
         if plan.follows != "order":
-            self.oracle.allowance = BUDGETS_PER_GEMM_CLAIM
+            self.oracle.effort = FOR_A_CONTRACT
             self.oracle.narrow(self.trace.entered)
         self.evidence = Evidence(plan.code, self.trace.records, explorer.machine.footprints, self.oracle)
 
