@@ -36,7 +36,10 @@ def contract(path: Path, alpha: float, beta: float, stride: int) -> dict[str, An
             parameters[tensor["shape"][0]] |= {"min": WIDEST_LOAD, "step": WIDEST_LOAD}
         parameters[pitch] = {"min": 1, "max": stride if role in "AB" else min(stride, 1 << 20)}
         parameters[apart] = {"min": 1, "max": (1 << 32) - 1}
-        assumed += [f"{pitch} >= {tensor['strides'][outer]}", f"{apart} >= {pitch} * {tensor['shape'][outer]}"]
+        assumed += [
+            f"{pitch} >= {tensor['strides'][outer]}",
+            f"{apart} >= {pitch} * {tensor['shape'][outer]}",
+        ]
         tensor["strides"][outer] = args[f"stride{role}0"]["value"] = pitch
         args[f"stride{role}1"]["value"] = apart
         tensor |= {"shape": ["batches", *tensor["shape"]], "strides": [apart, *tensor["strides"]]}
@@ -66,7 +69,9 @@ def main() -> None:
         verdict = api.prove(path, launch=document, max_ways=None)
         tally[str(verdict.status)] += 1
         print(f"{verdict.status} {path.name[:60]}: {time.process_time() - start:.0f} s")
-        print(*(f"    {line[:400]}\n" for line in dict.fromkeys(verdict.failures)), sep="", end="", flush=True)
+        print(
+            *(f"    {line[:400]}\n" for line in dict.fromkeys(verdict.failures)), sep="", end="", flush=True
+        )
     print(", ".join(f"{count} {status}" for status, count in tally.most_common()))
 
 

@@ -43,7 +43,9 @@ class Breeder:
             genes[row, : _POPULATION // 2] = self._last.get(key, genes[row, : _POPULATION // 2])
         genes[:, 1:] = search.mutated(genes[:, 1:], [])
         best, since, found = -1.0, 0, None
-        slowly = _UNDER_A_CONTRACT if any(symbol.value.name == "parameter" for symbol in search.symbols) else 1
+        slowly = (
+            _UNDER_A_CONTRACT if any(symbol.value.name == "parameter" for symbol in search.symbols) else 1
+        )
         for _ in range(_GENERATIONS * slowly):
             _, cells, met, holds = search.evaluated(genes)
             if holds.any():
@@ -118,7 +120,9 @@ class _Search:
         if symbol is None:
             return usual
         if symbol.value.name == "pointer":  # of a contract; its low word may lie just below a carry
-            below = [-(1 << bits) % (1 << 32) for bits in (8, 8, 9, 10, 12, 32, 32) if not symbol.value.key[1]]
+            below = [
+                -(1 << bits) % (1 << 32) for bits in (8, 8, 9, 10, 12, 32, 32) if not symbol.value.key[1]
+            ]
             return np.array([*below, *[_POINTS] * 6], np.uint64)
         if symbol in self._pinned:
             return np.concatenate([usual, np.full(len(usual), _POINTS, np.uint64)])[
