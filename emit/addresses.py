@@ -16,10 +16,6 @@ Counters = tuple[int, ...]
 Issue = tuple[Counters, ...]  # the one or two instances of an access that one instruction serves
 
 
-def counter_values(access: Access, counters: Counters) -> dict[Index, int]:
-    return dict(zip(access.counters, counters, strict=True))
-
-
 @dataclass(frozen=True)
 class Address:
     register: Register
@@ -82,7 +78,7 @@ class LdsAddresses:
             return [(counters,) for counters in instances]
         waiting: dict[tuple[Register, Index], int] = {}
         for counters in instances:
-            shared = self._of[counters].register, access.active.subs(counter_values(access, counters))
+            shared = self._of[counters].register, access.active.subs(access.at(counters))
             if shared in waiting:
                 issues[waiting.pop(shared)] += (counters,)
             else:

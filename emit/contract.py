@@ -5,14 +5,14 @@ from __future__ import annotations
 from math import lcm
 from typing import Any
 
-from ldsproof.emit.launch import ROLES, described_launch, k_multiple, tensor_entry
+from ldsproof.emit.launch import described_launch, k_multiple, tensor_entry
 from ldsproof.model.expr import Formula, Index, index, variable
 from ldsproof.model.gemm import arguments
 from ldsproof.model.gemm.annotations import Kernel
 from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.gemm.workgroup import Gemm
 from ldsproof.model.hardware.dtypes import DType
-from ldsproof.model.product import scaled_operand
+from ldsproof.model.product import ROLES, scaled_operand
 
 # A float cannot be a parameter. With these, C is read, and neither factor can be left out unnoticed.
 _FACTORS = {"alpha": 2, "beta": -3}
@@ -65,8 +65,8 @@ class _Contract:
         lines, line = memory.split(
             *(count * size for count, size in zip(counts, memory.granules, strict=True))
         )
-        step = next(digit.step for digit in (*memory.row_digits, *memory.k_digits) if digit.strided)
-        unit = lcm(8 * stream.alignment_bytes, bits * step) // (bits * step)
+        step = memory.strided_step
+        unit = memory.stride_unit(stream.alignment_bytes)
         stride = self.argument(memory.stride, least=unit, step=unit)
         between = self.argument(
             arguments.batch_stride(name), step=lcm(8 * stream.alignment_bytes, bits) // bits

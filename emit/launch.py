@@ -14,11 +14,12 @@ from ldsproof.model.gemm.annotations import Kernel
 from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.gemm.workgroup import Gemm
 from ldsproof.model.memory import Digit
+from ldsproof.model.product import ROLES
+from ldsproof.model.rounding import ceil_div
 
 _CHOSEN_ALIGNMENT_BYTES = 16
 # A stride from the input is kept for a launch only while the tensor stays this small.
 _MAX_GIVEN_BYTES = 1 << 26
-ROLES = {"MXSA": "scaleA", "MXSB": "scaleB", "Metadata": "metadata"}
 
 
 def k_multiple(gemm: Gemm) -> int:
@@ -26,7 +27,7 @@ def k_multiple(gemm: Gemm) -> int:
 
 
 def _tiling(digits: tuple[Digit, ...], extent: int, granule: int, stride: int) -> list[list[int]]:
-    return [[d.size or -(-extent // granule), d.step * (stride if d.strided else 1)] for d in digits]
+    return [[d.size or ceil_div(extent, granule), d.step * (stride if d.strided else 1)] for d in digits]
 
 
 def _input_strides(stream: Stream, size: Sequence[Formula]) -> tuple[Index, Index]:
@@ -38,8 +39,8 @@ def _input_strides(stream: Stream, size: Sequence[Formula]) -> tuple[Index, Inde
         for extent, granule in zip(shape, memory.granules, strict=True)
     ]
     lines, line = memory.split(*padded)
-    step = next(digit.step for digit in (*memory.row_digits, *memory.k_digits) if digit.strided)
-    unit = lcm(8 * _CHOSEN_ALIGNMENT_BYTES, bits * step) // (bits * step)
+    step = memory.strided_step
+    unit = memory.stride_unit(_CHOSEN_ALIGNMENT_BYTES)
     stride, given = (line + step * unit - 1) // (step * unit) * unit, memory.given_stride or 0
     if given and given * step * bits % (8 * stream.alignment_bytes) == 0:
         most_lines = memory.dtype.elements_in(_MAX_GIVEN_BYTES) // given
@@ -184,7 +185,7 @@ def launch_document(
             raise InputError(f"is {value}, but this kernel sums integers", f"--{name}")
         described[name] = {"role": name, "dtype": kind, "value": int(value) if kind == "i32" else value}
     values[arguments.CHECK_MASK] = 0
-    grid = [-(-size[axis] // gemm.product.extent[axis]) for axis in (0, 1)] + [batch * gemm.order.parts]
+    grid = [ceil_div(size[axis], gemm.product.extent[axis]) for axis in (0, 1)] + [batch * gemm.order.parts]
     for v, count in (*values.items(), *((gemm.group(axis), grid[axis] - 1) for axis in range(3))):
         if count > v.hi:
             raise InputError(f"{v.name} would be {count}, but this kernel takes at most {v.hi}", "--size")

@@ -35,6 +35,7 @@ from ldsproof.model.expr import Index
 from ldsproof.model.gemm.annotations import LOOP, LOOP_END, TAIL_END, Multiplies
 from ldsproof.model.hardware.registers import Register
 from ldsproof.model.product import Product
+from ldsproof.model.rounding import ceil_div
 
 CLEARING = "clear the accumulators"
 _READ_CLOCKS = 24  # from one read to the next, so that four waves leave LDS some time for the loads
@@ -235,7 +236,9 @@ class Loop:
 
     def _reading_time(self, timeline: Timeline, chunk: _Chunk) -> tuple[int, int]:
         """In matrix instructions: to issue a chunk's reads, and for the last of them to return."""
-        return -(-len(chunk.reads) * _READ_CLOCKS // timeline.clocks), -(-_LATENCY_CLOCKS // timeline.clocks)
+        return ceil_div(len(chunk.reads) * _READ_CLOCKS, timeline.clocks), ceil_div(
+            _LATENCY_CLOCKS, timeline.clocks
+        )
 
     def _two_barriers(self, timeline: Timeline) -> bool:
         loads = sum(refill.instructions for refill in self._refills)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ldsproof.emit import packing
-from ldsproof.emit.addresses import Issue, LdsAddresses, counter_values
+from ldsproof.emit.addresses import Issue, LdsAddresses
 from ldsproof.emit.context import Context
 from ldsproof.emit.isa import words
 from ldsproof.model.expr import Formula
@@ -14,6 +14,7 @@ from ldsproof.model.gemm.annotations import Reads
 from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.hardware.registers import Register
 from ldsproof.model.layout import Read
+from ldsproof.model.rounding import ceil_div
 from ldsproof.model.routing import Source, routes
 
 
@@ -61,7 +62,7 @@ class Operands:
         instruction = self._access(issues[0]).instruction
         width, sizes = (
             instruction.width,
-            [len(i) * -(-self._access(i).instruction.width // 4) for i in issues],
+            [len(i) * ceil_div(self._access(i).instruction.width, 4) for i in issues],
         )
         in_turn = [(counters, byte) for issue in issues for counters in issue for byte in range(width)]
         whole = list(self._routes[tile, step].sources) == in_turn and len(set(sizes)) == 1 and width % 4 == 0
@@ -104,7 +105,7 @@ class Operands:
                 op, register, modifiers = self.addresses[number].ds_form(issue, tile)
                 context.builder.add(op, into, register, modifiers=modifiers, annotation=annotation)
                 return
-            formula = self._stream.bound(read.base + read.offset, counter_values(read, issue[0]))
+            formula = self._stream.bound(read.base + read.offset, read.at(issue[0]))
             offset, immediate = context.split_immediate(formula)
             context.buffer_access(
                 read.instruction.name,

@@ -10,6 +10,7 @@ from ldsproof.emit.lower.builder import Builder
 from ldsproof.errors import Unsupported
 from ldsproof.model.hardware.dtypes import DTYPES, DType
 from ldsproof.model.hardware.registers import Register
+from ldsproof.model.rounding import ceil_div
 
 Byte: TypeAlias = tuple[Register, int]  # a single register, and a byte of it
 
@@ -22,7 +23,7 @@ def bytes_of(register: Register, start: int, count: int) -> list[Byte]:
 
 def in_place(wanted: Sequence[Byte]) -> Register | None:
     """The registers that already hold exactly these bytes, if they can be named as one operand."""
-    first, size = wanted[0][0], -(-len(wanted) // 4)
+    first, size = wanted[0][0], ceil_div(len(wanted), 4)
     return first.part(0, size) if list(wanted) == bytes_of(first, 0, len(wanted)) else None
 
 
@@ -44,7 +45,7 @@ def gather(builder: Builder, wanted: Sequence[Byte]) -> Register:
     whole = in_place(wanted)
     if whole is not None and builder.is_operand(whole):
         return whole
-    result = builder.new("V", -(-len(wanted) // 4))
+    result = builder.new("V", ceil_div(len(wanted), 4))
     for position, word in enumerate(words(result)):
         _gather_word(builder, wanted[4 * position : 4 * position + 4], word)
     return result
@@ -65,7 +66,7 @@ def to_floats(builder: Builder, source: Register, dtype: DType, count: int) -> l
         fields = (builder.valu("v_bfe_i32", word, 8 * byte, 8) for word, byte in bytes_of(source, 0, count))
         return [builder.valu("v_cvt_f32_i32", field) for field in fields]
     floats: list[Register] = []
-    for half in range(-(-count * dtype.bits // 16)):
+    for half in range(ceil_div(count * dtype.bits, 16)):
         word, upper = source.part(half // 2), half % 2
         if dtype.name == "bf16":
             floats.append(

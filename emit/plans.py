@@ -21,7 +21,7 @@ class Budget:
     def __init__(self, gemm: Gemm, apart: bool) -> None:
         """`apart` puts them in AGPRs, or on gfx1250 in the upper banks, as far as those reach."""
         product, target, axis = gemm.product, gemm.layout.target, streamed_axis(gemm.product)
-        size = product.instruction.results * product.instruction.accumulator.bits // 32
+        size = product.instruction.result_registers
         tiles = [(a, b) for a in range(product.tiles[0]) for b in range(product.tiles[1])]
         tiles.sort(key=lambda pair: pair[axis])
         self.limit = target.registers_per_wave(gemm.layout.threads.waves)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ldsproof.emit import packing
-from ldsproof.emit.addresses import Address, Counters, Issue, LdsAddresses, counter_values
+from ldsproof.emit.addresses import Address, Counters, Issue, LdsAddresses
 from ldsproof.emit.context import Context
 from ldsproof.emit.isa import M0
 from ldsproof.emit.lower.wide import DescriptorRegisters
@@ -16,6 +16,7 @@ from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.hardware.descriptors import Descriptor
 from ldsproof.model.hardware.registers import Register
 from ldsproof.model.layout import Write
+from ldsproof.model.rounding import ceil_div
 
 MAX_LOAD_BYTES = 16
 _FEW_LOADS = 4
@@ -73,7 +74,7 @@ class Refill:
         for counters in self._instances if self._write.instruction.path == "store" else ():
             self._fed.setdefault(self._bound(self._source, counters), []).append(counters)
         self._staged = {
-            source: context.builder.new("V", -(-self._write.fetch_bytes // 4)) for source in self._fed
+            source: context.builder.new("V", ceil_div(self._write.fetch_bytes, 4)) for source in self._fed
         }
 
     @property
@@ -82,10 +83,10 @@ class Refill:
         return len(self._staged or self._instances)
 
     def _bound(self, formula: Index, counters: Counters) -> Index:
-        return self._stream.bound(formula, counter_values(self._write, counters))
+        return self._stream.bound(formula, self._write.at(counters))
 
     def _load(self, counters: Counters, tile: int) -> Register:
-        descriptor = _descriptor(self._stream, self._write, counter_values(self._write, counters), tile)
+        descriptor = _descriptor(self._stream, self._write, self._write.at(counters), tile)
         with self._context.builder.noting(f"{self._name}.descriptor"):
             return self._descriptor.load(descriptor)
 
@@ -100,7 +101,7 @@ class Refill:
             for start in range(0, self._write.fetch_bytes, MAX_LOAD_BYTES):
                 width = min(self._write.fetch_bytes - start, MAX_LOAD_BYTES)
                 op = context.builder.target.buffer_access("load", width)
-                into = self._staged[source].part(start // 4, -(-width // 4))
+                into = self._staged[source].part(start // 4, ceil_div(width, 4))
                 offset, immediate = context.split_immediate(source + start)
                 annotation = Loads(self._name, self._number, self._fed[source][0], tile, start)
                 context.buffer_access(
@@ -170,7 +171,7 @@ class Refill:
             if address.offset:
                 place = context.lowering.binary("add", address.register, address.offset)
         counters, tile = (
-            counter_values(self._write, annotation.counters),
+            self._write.at(annotation.counters),
             context.gemm.iteration + annotation.tile,
         )
         with context.builder.noting(f"{self._name}.global_offset"):

@@ -10,6 +10,7 @@ from ldsproof.model.gemm.annotations import Counts
 from ldsproof.model.gemm.arguments import Argument
 from ldsproof.model.gemm.workgroup import Gemm
 from ldsproof.model.hardware.registers import Register
+from ldsproof.model.rounding import round_up
 
 # AMD's tools require that a gfx1250 kernel's first vector instruction be a nop, and its first memory
 # instruction a lone prefetch (ROCm/rocm-libraries#10776).
@@ -66,9 +67,9 @@ def _prefetched_lines(code: Sequence[Instruction]) -> int:
 
 def footer(name: str, gemm: Gemm, counts: Counts, code: Sequence[Instruction]) -> str:
     threads, last = gemm.layout.threads, gemm.arguments[-1]
-    argument_bytes = -(-(last.offset + last.size) // LOAD_BYTES) * LOAD_BYTES
+    argument_bytes = round_up(last.offset + last.size, LOAD_BYTES)
     if gemm.layout.target.family == "gfx9":
-        padding, first_agpr = ".fill 256, 4, 0xbf800000", -(-counts.vgprs // 4) * 4  # s_nop
+        padding, first_agpr = ".fill 256, 4, 0xbf800000", round_up(counts.vgprs, 4)  # s_nop
         vector_count = first_agpr + counts.agprs
         specific, agprs = f".amdhsa_accum_offset {first_agpr}", f"\n    .agpr_count: {counts.agprs}"
     else:

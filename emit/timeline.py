@@ -56,10 +56,9 @@ class Timeline:
         """Where the accumulators have banks of their own, all else that writes a vector register costs two
         changes of bank, so such work is kept together."""
         self._is_banked = is_banked
-        timing, size = TIMINGS[target.name], matrix.results * matrix.accumulator.bits // 32
-        formats = dict(item.split(":") for item in matrix.format_modifiers.split())
+        timing, size = TIMINGS[target.name], matrix.result_registers
         self.clocks = (
-            timing.issue if matrix.is_valu else matrix_clocks(target, matrix.mnemonic, size, formats)
+            timing.issue if matrix.is_valu else matrix_clocks(target, matrix.mnemonic, size, matrix.formats)
         )
         self._slots = max(self.clocks // timing.issue - 1 - ("_scale" in matrix.issued_as), 1)
         self.products: list[Instruction] = []

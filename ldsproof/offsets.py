@@ -89,9 +89,8 @@ def dense_stride(layout: Layout, tensor: Tensor) -> int:
     rows, depth = product.extent[product.axis(tensor.name)], product.depth // product.slot(tensor.name).span
     row_granule, k_granule = memory.granules
     rows, depth = round_up(rows, row_granule), round_up(depth, k_granule)
-    strided = next(digit for digit in (*memory.row_digits, *memory.k_digits) if digit.strided)
     line = depth * row_granule if memory.k_major else rows * k_granule
-    return line // strided.step
+    return line // memory.strided_step
 
 
 def at_stride(formula: Index, layout: Layout, tensor: Tensor) -> Index:

@@ -13,7 +13,7 @@ Addresses are bytes in the first buffer; rows and k count from the workgroup's t
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -42,6 +42,10 @@ class Access:
     @property
     def role(self) -> str:
         return "write" if isinstance(self, Write) else "read"
+
+    def at(self, values: Iterable[int]) -> dict[Index, int]:
+        """The point at which its counters have these values."""
+        return dict(zip(self.counters, values, strict=True))
 
     def instances(self) -> Iterator[dict[Index, int]]:
         """The counter values of each instruction that is issued."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import prod
+from math import lcm, prod
 
 from ldsproof.model.expr import Formula, Index, index, total, variable
 from ldsproof.model.hardware.dtypes import DType
@@ -47,6 +47,16 @@ class Memory:
     def k_major(self) -> bool:
         """Whether the stride separates rows, so that a line of memory runs along k."""
         return self.row_digits[-1].strided
+
+    @property
+    def strided_step(self) -> int:
+        """The strides from one line to the next."""
+        return next(digit.step for digit in (*self.row_digits, *self.k_digits) if digit.strided)
+
+    def stride_unit(self, alignment_bytes: int) -> int:
+        """The least stride at which every line is so aligned."""
+        bits = self.dtype.bits * self.strided_step
+        return lcm(8 * alignment_bytes, bits) // bits
 
     @property
     def granules(self) -> tuple[int, int]:

@@ -37,6 +37,10 @@ class Threads:
         return {"thread": self.thread, "wave": self.wave, "lane": self.lane}
 
 
+# What a launch file calls the tensors beside A and B.
+ROLES = {"MXSA": "scaleA", "MXSB": "scaleB", "Metadata": "metadata"}
+
+
 def scaled_operand(tensor: str) -> str | None:
     """A or B, if a tensor's name says that it holds their scales: MXSA, scaleA, A_scales, SFA and so on."""
     found = re.fullmatch(

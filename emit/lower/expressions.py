@@ -21,6 +21,7 @@ from ldsproof.model.expr import ONE, OPERATIONS, ZERO, Index, apply, index, weig
 from ldsproof.model.expr.polynomial import by_run_time_factor, expand
 from ldsproof.model.hardware.registers import Register
 from ldsproof.model.hardware.targets import WORD
+from ldsproof.model.rounding import ceil_div
 
 Terms = list[tuple[int, Index]]
 
@@ -337,7 +338,7 @@ class Lowering:
         value += lift * divisor.lo
         # x * ceil(2^s / d) >> s is exact while the rounding error, times x, stays below 2^s.
         shift = next(s for s in range(2 * WORD.bit_length()) if (-(1 << s) % divisor.lo) * value.hi < 1 << s)
-        product = value * -(-(1 << shift) // divisor.lo)
+        product = value * ceil_div(1 << shift, divisor.lo)
         _require(product.hi < WORD, product)
         quotient = self.binary("shr", self.value(product), shift, None if lift else into)
         return self.binary("sub", quotient, lift, into) if lift else quotient

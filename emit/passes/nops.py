@@ -70,9 +70,10 @@ class _Spacing:
     """Follows the code, and makes up for each shortfall with the fewest nops."""
 
     def __init__(self, target: Target, matrix: MatrixInstruction) -> None:
-        self._gfx9, size = target.family == "gfx9", matrix.results * matrix.accumulator.bits // 32
-        formats = dict(item.split(":") for item in matrix.format_modifiers.split())
-        kind = None if matrix.is_valu else matrix_kind(matrix.mnemonic, size, formats)
+        self._gfx9 = target.family == "gfx9"
+        kind = (
+            None if matrix.is_valu else matrix_kind(matrix.mnemonic, matrix.result_registers, matrix.formats)
+        )
         self._gaps: dict[First, dict[Then, int]] = defaultdict(dict)
         for row in gaps(target.name):
             if row.matrix in (None, kind):

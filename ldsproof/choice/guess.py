@@ -48,8 +48,7 @@ def guess(task: Task, shape: Shape) -> Guess | None:
     lds_bytes = buffer * (2 if 2 * buffer <= gpu.lds_bytes else 1)
     if not (most := room(gpu, waves, tiles * result_registers + operands + _OTHER_REGISTERS, lds_bytes)):
         return None
-    modifiers = dict(word.partition(":")[::2] for word in instruction.format_modifiers.split())
-    clocks = matrix_clocks(gpu, instruction.issued_as, result_registers, modifiers)
+    clocks = matrix_clocks(gpu, instruction.issued_as, result_registers, instruction.formats)
     matrix = clocks * tiles * shape.depth // instruction.k
     rows = tuple(map(min, shape.tile, task.size))
     rate = min(timing.load_bytes, timing.in_flight_bytes / timing.load_latency)

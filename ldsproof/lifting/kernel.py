@@ -24,12 +24,12 @@ from ldsproof.lifting.tensors import NO_TENSOR, LiftedTensor, Series, tensors_of
 from ldsproof.model.expr import Index, index
 from ldsproof.model.formulas import ADDRESS
 from ldsproof.model.layout import REGISTER, toggle_mask
-from ldsproof.model.product import Threads
+from ldsproof.model.product import ROLES, Threads
 from ldsproof.prove.kernel.study import Study
 from ldsproof.prove.lift.plan import Plan
 from ldsproof.prove.verdict import Options
 
-TENSOR_OF_ROLE = {"scaleA": "MXSA", "scaleB": "MXSB", "metadata": "Metadata"}
+TENSOR_OF_ROLE = {role: name for name, role in ROLES.items()}
 # Not one of the names that formulas have of their own.
 _USABLE_NAME = re.compile(
     r"(?!(wave|lane|turn|load|address|lds|[ijuvwz])$|arg_|workgroup)[A-Za-z_]\w{0,47}", re.ASCII

@@ -12,7 +12,7 @@ from ldsproof.model.product import Product
 def _spare(layout: Layout, product: Product) -> int:
     """The most buffers that keep no other workgroup off the compute unit."""
     matrix, target, waves = product.instruction, layout.target, layout.threads.waves
-    accumulators = product.tiles[0] * product.tiles[1] * matrix.results * matrix.accumulator.bits // 32
+    accumulators = product.tiles[0] * product.tiles[1] * matrix.result_registers
     resident = max(room(target, waves, accumulators + 1, layout.lds_bytes), 1)
     share = target.lds_bytes // resident // target.lds_granule * target.lds_granule
     return share // layout.buffers.stride

@@ -170,7 +170,7 @@ def _lds_bytes(layout: Layout) -> int:
     for access, grid in _accesses(layout):
         starts = grid.table(address(access, layout.threads) * access.active)
         ends.append(int(starts.max()) + footprint_bytes(access))
-    return round_up(max(ends) + (layout.buffers.count - 1) * layout.buffers.stride, 4)
+    return round_up(max(ends) + layout.buffers.last_start, 4)
 
 
 def _buffers(layout: Layout) -> Buffers:

@@ -107,8 +107,7 @@ class Stream:
             else _clamp(self.k_left(tile), self.depth)
         )
         strides, bits = self._extent(rows, k)
-        last = next(digit.step for digit in (*memory.row_digits, *memory.k_digits) if digit.strided)
-        size = (strides - last) * memory.pitch + (bits + 31) // 32 * 4
+        size = (strides - memory.strided_step) * memory.pitch + (bits + 31) // 32 * 4
         if memory.k_major:
             size -= memory.offset(0, self.depth * index(tile))
         return maximum(size, 0)
@@ -141,7 +140,7 @@ class Stream:
         """Which bytes of its load a store takes, in order."""
         bits, item = (
             self.memory.dtype.bits,
-            write.loaded_item.subs(dict(zip(write.counters, counters, strict=True))),
+            write.loaded_item.subs(write.at(counters)),
         )
         if item.variables - {write.item}:
             raise Unsupported(f"{self.tensor.name}: the lanes of a wave would store from different registers")

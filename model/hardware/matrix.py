@@ -66,6 +66,11 @@ class MatrixInstruction:
             return "neg_lo:[1,1,0]"  # signed
         return "op_sel_hi:[1,1,0]" if "mix" in self.mnemonic else ""
 
+    @property
+    def formats(self) -> dict[str, str]:
+        """Those modifiers, by name."""
+        return dict(item.split(":") for item in self.format_modifiers.split())
+
     def rows(self, side: int) -> int:
         return (self.m, self.n)[side]
 
@@ -84,6 +89,10 @@ class MatrixInstruction:
     def results(self) -> int:
         """Elements of D in each lane."""
         return self.m * self.n * self.blocks // self.wave_size
+
+    @property
+    def result_registers(self) -> int:
+        return self.results * self.accumulator.bits // 32
 
     def block(self, lane: Index) -> Index:
         return lane // self.n % self.blocks

@@ -23,10 +23,7 @@ from ldsproof.prove.algebra.polynomials import (
     span,
     without,
 )
-
-
-def integer(value: int) -> str:
-    return str(value) if value >= 0 else f"(- {-value})"
+from ldsproof.prove.engine.smt import integer, total
 
 
 def _cases(value: Poly) -> list[Poly]:
@@ -80,7 +77,7 @@ class Linear:
         for monomial, c in value.terms.items():
             assert isinstance(c, int)
             parts.append(f"(* {integer(c)} {self._monomial(monomial)})" if monomial else integer(c))
-        return f"(+ {' '.join(parts)})" if parts[1:] else parts[0] if parts else "0"
+        return total(parts)
 
     def _note(self, margin: Poly) -> None:
         """x < y // c is also noted as c * (x + 1) <= y."""

@@ -19,6 +19,7 @@ from ldsproof.asm.effects import Decoded
 from ldsproof.asm.operands import EXEC, FIRST_AGPR, FIRST_SGPR, FIRST_TTMP, M0, NULL, VCC, Operand
 from ldsproof.model.hardware.matrix import MatrixInstruction, matrix_instructions
 from ldsproof.model.hardware.targets import Target
+from ldsproof.model.rounding import ceil_div
 from ldsproof.prove.emitted.faults import Fault, Unmodelled
 
 GFX9_SPELLINGS = {
@@ -101,12 +102,12 @@ _OFFSET = f"( offset:{_NUMBER})?"
 def _memory_forms(target: Target) -> Iterator[tuple[str, Form]]:
     address = "v s4 si" if target.family == "gfx9" else "v s4 sn"
     for width in (1, 2, 4, 8, 12, 16):
-        form = Form(f"v{-(-width // 4)} {address}", f" offen{_OFFSET}")
+        form = Form(f"v{ceil_div(width, 4)} {address}", f" offen{_OFFSET}")
         yield from ((target.buffer_access(verb, width), form) for verb in ("load", "store"))
     scope = "" if target.family == "gfx9" else " scope:SCOPE_DEV"
     yield "buffer_atomic_add_f32", Form(f"v {address}", f" offen{_OFFSET}{scope}")
     for instruction in target.instructions:
-        name, size, path = instruction.name, -(-instruction.width // 4), instruction.path
+        name, size, path = instruction.name, ceil_div(instruction.width, 4), instruction.path
         offsets = f"( offset0:{_NUMBER})?( offset1:{_NUMBER})?" if instruction.is_paired else _OFFSET
         if path == "read" and "d16" not in name:
             yield name, Form(f"v{2 * size if instruction.is_paired else size} v", offsets)
@@ -120,9 +121,9 @@ def _memory_forms(target: Target) -> Iterator[tuple[str, Form]]:
 
 def _matrix_form(row: MatrixInstruction) -> Form:
     """Rows that share a mnemonic differ in the sizes of their sources, which the product's check pins."""
-    gfx9, size = row.wave_size == 64, row.results * row.accumulator.bits // 32
+    gfx9, size = row.wave_size == 64, row.result_registers
     accumulator = f"va{size}" if gfx9 and not row.is_valu else f"v{size}"
-    operands = [accumulator, "v0", "v0", f"v{-(-row.index_items // 4)}" if row.sparse else accumulator]
+    operands = [accumulator, "v0", "v0", f"v{ceil_div(row.index_items, 4)}" if row.sparse else accumulator]
     rest = re.escape(f" {row.format_modifiers}") if row.format_modifiers else ""
     if row.mnemonic.endswith("f8f6f4"):
         formats = "MATRIX_FMT_(FP8|BF8|FP6|BF6|FP4)"

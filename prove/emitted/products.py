@@ -42,8 +42,8 @@ class Products:
         self._checks, self._gemm, self._machine = checks, checks.gemm, checks.machine
         self._matrix = self._gemm.issued.instruction
         self._names = "BA" if self._gemm.issued.swapped else "AB"
-        self._formats = dict(item.split(":") for item in self._matrix.format_modifiers.split())
-        self._bytes = self._matrix.results * self._matrix.accumulator.bits // 8
+        self._formats = self._matrix.formats
+        self._bytes = 4 * self._matrix.result_registers
         self._seen: set[object] = set()
         self.all = frozenset(product(range(self._gemm.product.steps), range(len(self._gemm.terms))))
         self.in_tail = False

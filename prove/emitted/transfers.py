@@ -23,7 +23,7 @@ class Transfers:
     def _bound(
         self, transfer: Transfer, access: Access, formula: Index, counters: Sequence[int] = ()
     ) -> Index:
-        point = dict(zip(access.counters, counters or transfer.counters, strict=True))
+        point = access.at(counters or transfer.counters)
         return self._gemm.streams[transfer.tensor].bound(formula, point)
 
     def _source(self, transfer: Transfer, write: Write, counters: Sequence[int] = ()) -> Index:
@@ -79,7 +79,7 @@ class Transfers:
 
     def _copy(self, ins: Decoded, fills: Fills, write: Write, tile: Index) -> None:
         self._checks.opcode(ins, write.instruction.name)
-        point = dict(zip(write.counters, fills.counters, strict=True))
+        point = write.at(fills.counters)
         wanted = self._gemm.streams[fills.tensor].copy(write, point, tile, self._place(fills, write))
         self._checks.descriptor([*ins.operands[0].registers, *ins.operands[1].registers], wanted)
 
@@ -97,7 +97,7 @@ class Transfers:
 
     def _async(self, ins: Decoded, fills: Fills, write: Write, tile: Index) -> None:
         checks, stream = self._checks, self._gemm.streams[fills.tensor]
-        point = dict(zip(write.counters, fills.counters, strict=True))
+        point = write.at(fills.counters)
         checks.opcode(ins, write.instruction.name, stream.loading_lanes(write, point, tile))
         place, offset, base = ins.operands
         checks.lds_address(place.index, 0, self._place(fills, write))

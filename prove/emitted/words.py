@@ -12,6 +12,7 @@ from functools import lru_cache, partial, reduce
 from ldsproof.model.expr import ZERO, Index, apply, equal, index, maximum, minimum, select, weighted_sum
 from ldsproof.model.expr.polynomial import as_formula, expand
 from ldsproof.model.hardware.targets import WORD
+from ldsproof.model.rounding import ceil_div
 
 HALF = WORD // 2
 _LARGEST_DIVISOR = 1 << 12
@@ -92,7 +93,7 @@ def _high_product(a: Index, b: Index) -> Index:
     """With b * d = 2^32 + e, it is a / d + a * e / (d * 2^32), rounded down. While a * e is below 2^32, the
     second term is below 1 / d and changes nothing."""
     if b.is_fixed and b.lo > WORD // _LARGEST_DIVISOR and a.lo >= 0:
-        divisor = -(-WORD // b.lo)
+        divisor = ceil_div(WORD, b.lo)
         if 0 < (excess := b.lo * divisor - WORD) < divisor and a.hi * excess < WORD:
             return _quotient(a, divisor)
     return overflow(a * b)

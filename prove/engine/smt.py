@@ -15,6 +15,15 @@ from ldsproof.model.expr.bounds import signed_bits
 _MODULAR = {"add": "bvadd", "mul": "bvmul", "and": "bvand", "or": "bvor", "xor": "bvxor"}
 
 
+def integer(value: int) -> str:
+    """In integer arithmetic, as is `total`."""
+    return str(value) if value >= 0 else f"(- {-value})"
+
+
+def total(parts: Sequence[str]) -> str:
+    return f"(+ {' '.join(parts)})" if parts[1:] else parts[0] if parts else "0"
+
+
 def _width(node: Index) -> int:
     return signed_bits(node.lo, node.hi) if node.lo < 0 else max(node.hi.bit_length(), 1)
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from ldsproof.prove.engine.smt import integer, total
 from ldsproof.prove.kernel.encoding import Encoding, by_bits
 from ldsproof.prove.lift.nodes import Table
 from ldsproof.prove.lift.ranges import alignment, centred
@@ -18,14 +19,6 @@ from ldsproof.prove.lift.terms import Term
 _OPERATORS = {"div": "div", "rem": "mod", "ult": "<", "eq": "=", "ite": "ite"}
 _MOST_BITS = 10  # that a bitwise operation on two unknowns is spelt out for
 _MOST_WRAPS = 2  # that are told apart by comparisons
-
-
-def integer(value: int) -> str:
-    return str(value) if value >= 0 else f"(- {-value})"
-
-
-def total(parts: Sequence[str]) -> str:
-    return f"(+ {' '.join(parts)})" if parts[1:] else parts[0] if parts else "0"
 
 
 def _field(value: str, hi: int, first: int, count: int) -> str:

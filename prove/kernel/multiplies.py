@@ -11,7 +11,7 @@ import numpy as np
 
 from ldsproof.asm.effects import Decoded
 from ldsproof.model.expr import Index, variable
-from ldsproof.model.expr.evaluate import value_at
+from ldsproof.model.expr.evaluate import Grid
 from ldsproof.model.hardware.matrix import MatrixInstruction, matrix_instructions
 from ldsproof.model.hardware.targets import target
 from ldsproof.prove.kernel.origins import Table, Unfollowed
@@ -76,7 +76,7 @@ def _form(
         return lanes and Multiply(instruction, (), tuple(tuple(each.tolist()) for each in lanes))
     if is_numbered and instruction.sparse and not cbsz and not blgp:
         return Multiply(instruction, (), own, abid * instruction.index_items)
-    wanted = _DEFAULTS | dict(text.split(":") for text in instruction.format_modifiers.split())
+    wanted = _DEFAULTS | instruction.formats
     return Multiply(instruction, scales, own) if rest == wanted else None
 
 
@@ -105,10 +105,7 @@ def multiply_of(ins: Decoded, target_name: str, accumulator: str) -> Multiply:
 def _tabulated(formulas: Callable[[Index, Index], tuple[Index, ...]], lanes: int, items: int) -> list[Table]:
     """Each by [lane, item]."""
     lane, number = variable("lane", lanes), variable("item", items)
-    return [
-        np.array([[value_at(formula, {lane: at, number: n}) for n in range(items)] for at in range(lanes)])
-        for formula in formulas(lane, number)
-    ]
+    return list(map(Grid([lane, number]).table, formulas(lane, number)))
 
 
 @cache

@@ -22,6 +22,7 @@ from ldsproof.prove.lift.arithmetic import (
     truth_table,
     wide,
 )
+from ldsproof.prove.lift.crosslane import Results
 from ldsproof.prove.lift.floats import RELATIONS, compare_floats
 from ldsproof.prove.lift.frame import Frame, NotModelled
 from ldsproof.prove.lift.guards import reachable
@@ -30,7 +31,6 @@ from ldsproof.prove.lift.nodes import BY_LANE, Symbol
 from ldsproof.prove.lift.opaque import masks, opaque
 from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, ballot, call, const, eq, ite, join, resize, ult
 
-Results = list[tuple[int, Term]]  # the first register of each, and its value
 Meaning = Callable[[Frame, Decoded], Results | None]
 
 _SPELLINGS = {

@@ -14,7 +14,7 @@ from ldsproof.prove.lift.nodes import BY_LANE, BY_WAVE
 from ldsproof.prove.lift.rewrite import in_thread
 from ldsproof.prove.lift.terms import TRUE, ZERO, Term, ballot, const, eq, ite
 
-Results = list[tuple[int, Term]]
+Results = list[tuple[int, Term]]  # the first register of each, and its value
 
 
 def _two_sources(frame: Frame, ins: Decoded) -> list[Term]:

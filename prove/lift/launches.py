@@ -16,6 +16,7 @@ from ldsproof.asm.operands import EXEC, FIRST_TTMP, Instruction
 from ldsproof.asm.program import Program
 from ldsproof.asm.source import MAX_KERNARG_BYTES, declared_arguments
 from ldsproof.model.reals import Result
+from ldsproof.model.rounding import ceil_div
 from ldsproof.prove.lift.nodes import BY_LANE, BY_WAVE, Symbol
 from ldsproof.prove.lift.terms import (
     FALSE,
@@ -109,7 +110,7 @@ class Workgroup:
 
     def __init__(self, program: Program, launches: Launches) -> None:
         self.program, self.launches, self.lanes = program, launches, program.lanes
-        self.waves = -(-prod(launches.block) // self.lanes)
+        self.waves = ceil_div(prod(launches.block), self.lanes)
         self.wave, self.lane = const(np.arange(self.waves)[:, None]), const(np.arange(self.lanes))
         self._serial, self.most_turns = 0, MOST_TURNS
         self.carries: dict[
