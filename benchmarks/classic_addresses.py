@@ -9,20 +9,17 @@ loop and its tail, must be one that the kernel made: the same width, wave, and a
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import copy
 import importlib
 import io
 import random
-import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from benchmarks.generator_forks import ISA, groups_of, load_generator
+from benchmarks.generator_forks import ISA, groups_of, load_generator, parser_for
 from ldsproof.audit.check import prepare
 from ldsproof.audit.tensile import tensile_launch
 from ldsproof.emulator import run
@@ -122,12 +119,8 @@ def compare(fork: Mapping[str, Any], assembler: str) -> tuple[str, list[str]] | 
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("checkout", type=Path)
-    parser.add_argument("paths", type=Path, nargs="+")
+    parser = parser_for(__doc__)
     parser.add_argument("--kernels", type=int, default=100, help="how many kernels to compare")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--assembler", default=shutil.which("clang-22") or "clang")
     arguments = parser.parse_args()
     load_generator(arguments.checkout, arguments.assembler)
     groups, rng = groups_of(arguments.paths), random.Random(arguments.seed)

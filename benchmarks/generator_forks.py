@@ -101,13 +101,18 @@ def groups_of(paths: list[Path]) -> list[tuple[Path, int, ForkGroup]]:
     return found
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def parser_for(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("paths", type=Path, nargs="+")
-    parser.add_argument("--sample", type=int, default=5000, help="how many forks to draw")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--assembler", default=shutil.which("clang-22") or "clang")
+    return parser
+
+
+def main() -> int:
+    parser = parser_for(__doc__)
+    parser.add_argument("--sample", type=int, default=5000, help="how many forks to draw")
     arguments = parser.parse_args()
     generate, groups = load_generator(arguments.checkout, arguments.assembler), groups_of(arguments.paths)
     rng = random.Random(arguments.seed)

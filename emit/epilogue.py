@@ -281,21 +281,8 @@ class Epilogue:
         offset = (self._gemm.exchange_address(annotation.place, part) - first).lo
         with builder.noting("accumulators.exchange_address"):
             address, modifiers = self._context.lowering.vector(first), f"offset:{offset}"
-            if data:
-                builder.add(
-                    builder.target.lds_store(width).name,
-                    address,
-                    data,
-                    modifiers=modifiers,
-                    annotation=annotation,
-                )
-                return data
-            result = builder.new("V", self._size)
-            builder.add(
-                builder.target.lds_read(width).name,
-                result,
-                address,
-                modifiers=modifiers,
-                annotation=annotation,
-            )
-            return result
+            held = data or builder.new("V", self._size)
+            op = (builder.target.lds_store if data else builder.target.lds_read)(width).name
+            operands = (address, held) if data else (held, address)
+            builder.add(op, *operands, modifiers=modifiers, annotation=annotation)
+            return held

@@ -68,10 +68,8 @@ class Epilogue:
             return output if is_usual else summed, summed
         if summed.name == "f64":
             raise Unsupported("sums of f64 are written as they are, with no bias, scales or activation")
-        flavour = "_fnuz" * (target.name == "gfx942")
-        if output.name not in (
-            known := ("f32", "f16", "bf16", "i32", "i8", f"fp8{flavour}", f"bf8{flavour}")
-        ):
+        known = [*map(target.native, ("f32", "f16", "bf16", "i32", "i8", "fp8", "bf8"))]
+        if output.name not in known:
             raise Unsupported(f"a kernel for {target.name} writes {', '.join(known)}, not {output.name}")
         return output, DTYPES["f32"]
 

@@ -185,11 +185,10 @@ def _rows(target: Target, stem: str, table: _Table) -> Iterator[MatrixInstructio
                 continue
             suffix = f"{a}_{b}" if eight_bit_floats else "iu8" if a == "i8" and not gfx9 else a
             shape = f"{m}x{m}x{k}" + (f"_{blocks}b" if blocks > 1 else "")
-            flavour = "_fnuz" if eight_bit_floats and target.name == "gfx942" else ""
             yield MatrixInstruction(
                 f"v_{stem}_{_accumulator(a).name}_{shape}_{suffix}",
                 *(m, m, k, blocks, target.wave_size),
-                (DTYPES[a + flavour], DTYPES[b + flavour]),
+                (DTYPES[target.native(a)], DTYPES[target.native(b)]),
                 _accumulator(a),
                 passes,
                 documented("CDNA4" if gfx9 else "CDNA5"),

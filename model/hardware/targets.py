@@ -47,6 +47,10 @@ class Target:
     def _by_name(self) -> dict[str, lds.Instruction]:
         return {instruction.name: instruction for instruction in self.instructions}
 
+    def native(self, dtype: str) -> str:
+        """What its instructions mean by this name: the 8-bit floats of gfx942 are the fnuz ones."""
+        return f"{dtype}_fnuz" if self.name == "gfx942" and dtype in ("fp8", "bf8") else dtype
+
     def instruction(self, name: str) -> lds.Instruction:
         """An instruction that touches LDS. The gfx9 spellings of DS instructions work on every target."""
         if self.family == "gfx12":

@@ -70,14 +70,13 @@ def _constant(value: Value) -> int | None:
 
 
 def _converted(op: str, sources: Sequence[Data], target: Target) -> Data:
-    """v_cvt_[pk_]TO_FROM. The 8-bit formats of gfx942 are the fnuz ones."""
-    *_, to, held = op.split("_")
-    flavour = "_fnuz" if target.name == "gfx942" and "8" in op else ""
+    """v_cvt_[pk_]TO_FROM."""
+    *_, to, held = map(target.native, op.split("_"))
     if to != "f32":
-        return tuple(byte for source in sources for byte in narrow(source, to + flavour))
+        return tuple(byte for source in sources for byte in narrow(source, to))
     if held == "f16":
         return widen(sources[0][:2], held)
-    return widen(sources[0][:1], held + flavour) + widen(sources[0][1:2], held + flavour)
+    return widen(sources[0][:1], held) + widen(sources[0][1:2], held)
 
 
 def _rounded_to_bf16(rounded: Value, otherwise: Value, condition: Value) -> Data | None:

@@ -11,6 +11,7 @@ import re
 from ldsproof.asm.effects import Decoded
 from ldsproof.asm.expressions import evaluate
 from ldsproof.asm.operands import Operand
+from ldsproof.model.hardware.targets import target
 from ldsproof.prove.lift.arithmetic import signed
 from ldsproof.prove.lift.crosslane import Results
 from ldsproof.prove.lift.frame import Frame
@@ -31,8 +32,7 @@ def _half(frame: Frame, operand: Operand, is_upper: object) -> Term:
 
 def _symbol(frame: Frame, way: str, kind: str) -> Symbol:
     """Each has a serial of its own, as it works in the mode of the moment."""
-    is_fnuz = kind.endswith("8") and frame.group.program.target == "gfx942"
-    symbol = Symbol(f"{way}_{kind}{'_fnuz' * is_fnuz}", frame.group.serial())
+    symbol = Symbol(f"{way}_{target(frame.group.program.target).native(kind)}", frame.group.serial())
     return symbol._replace(hi=255, ones=255) if way == "to" else symbol
 
 
