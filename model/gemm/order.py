@@ -95,19 +95,19 @@ class Order:
         """Along K."""
         return arguments.size("K") // self._depth
 
-    def _chooser(self) -> Index:
-        """What picks the workgroup's start along K, as StaggerUMapping says."""
+    def _picked(self, mask: Index) -> Index:
+        """The number of the workgroup's start along K, as StaggerUMapping says."""
         (row, column), batch, count = self.tile, self.batch, self.starts
         serial = row + self._tiles(0) % count * (column + self._tiles(1) % count * batch)
-        return (row, column, batch, serial, index(count - 1))[self._mapping]
+        return (row & mask, column & mask, batch & mask, serial & mask, mask)[self._mapping]
 
     @cached_property
     def start(self) -> Index:
         """The first K tile. The starts are halved until the whole tiles have room for them all."""
-        start, stride = ZERO, self._schedule.start_stride
+        mask, stride = ZERO, self._schedule.start_stride
         for count in (2 << n for n in range(self.starts.bit_length() - 1)):
-            start = select(self.whole_tiles < count * stride, start, self._chooser() % count)
-        return start * stride
+            mask = select(self.whole_tiles < count * stride, mask, count - 1)
+        return ZERO if mask is ZERO else self._picked(mask) * stride
 
     def dealt(self, turn: Formula) -> Index:
         """The K tile that falls to the workgroup, where those that share a tile of D take them in turn."""
