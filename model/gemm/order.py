@@ -1,15 +1,13 @@
 """In which order a kernel takes its work: the tiles of D among workgroups, and the K tiles within one.
 
 Any permutation gives the same sums, so these only serve the caches. None divides by a run-time value.
-Eight workgroups along M by two along N, numbered as they are launched, take these tiles:
+Four workgroups along M by two along N, numbered as they are launched, take these tiles:
 
-                     as launched     bands of 2     strips for 2 chiplets, and bands of 2
-                       0    8          0    1          0    2
-                       1    9          2    3          4    6
-                       2   10          4    5          8   10
-                       3   11          6    7         12   14
-                       4   12          8    9          1    3
-                       .    .          .    .          .    .
+    as launched     strips for 2 chiplets     bands of 2     strips, then bands
+      0   4               0   4                 0   1             0   2
+      1   5               2   6                 2   3             1   3
+      2   6               1   5                 4   5             4   6
+      3   7               3   7                 6   7             5   7
 """
 
 from __future__ import annotations
@@ -60,35 +58,27 @@ class Order:
     def _tiles(self, axis: int) -> Index:
         return (arguments.size("MN"[axis]) + self._extent[axis] - 1) // self._extent[axis]
 
-    def strip(self) -> tuple[Index, Index, Index]:
-        """The first row of the workgroup's strip of tiles, its height, and the workgroup's row in it.
-        Workgroups go to the chiplets in turn, and each chiplet has a strip. Rows left over are another."""
+    def strip_row(self) -> Index:
+        """Workgroups go to the chiplets in turn. Within a column, those of each chiplet take a strip of
+        neighbouring rows. The rows that are left over stay as they are."""
         x, y, down, count = self.group(0), self.group(1), self._tiles(0), self.chiplets
-        if count == 1:
-            return ZERO, down, x
-        share, rest = down // count, down % count
-        chiplet, is_shared_out = (x + y * rest) % count, x // count < share
-        top = share * select(is_shared_out, chiplet, count)
-        return top, select(is_shared_out, share, rest), select(is_shared_out, x // count, x % count)
+        share, chiplet = down // count, (x + y * (down % count)) % count
+        return select(x // count < share, share * chiplet + x // count, x) if count > 1 else x
 
-    def banded(self, height: Index, row: Index) -> tuple[Index, Index]:
-        """Within each whole band of a strip, workgroups go along N first."""
+    def banded(self, row: Index) -> tuple[Index, Index]:
+        """Within each whole band, workgroups go along N first."""
         column, band = self.group(1), self.band
-        if band > 1:
-            first, serial = column // band * band, column % band * height + row
-            is_whole = (first + band - 1) * self._extent[1] < arguments.size("N")
-            row, column = (
-                select(is_whole, serial // band, row),
-                select(is_whole, first + serial % band, column),
-            )
-        return row, column
+        if band == 1:
+            return row, column
+        first, serial = column // band * band, column % band * self._tiles(0) + row
+        is_whole = (first + band - 1) * self._extent[1] < arguments.size("N")
+        return select(is_whole, serial // band, row), select(is_whole, first + serial % band, column)
 
     @cached_property
     def tile(self) -> tuple[Index, Index]:
         """The workgroup's tile of D. The minimum only narrows the range of the formula."""
-        top, height, row = self.strip()
-        row, column = self.banded(height, row)
-        return minimum(top + row, self.group(0).hi), column
+        row, column = self.banded(self.strip_row())
+        return minimum(row, self.group(0).hi), column
 
     @property
     def whole_tiles(self) -> Index:

@@ -18,41 +18,34 @@ Stated = tuple[Index, str]  # a claim, and what it means if that fails
 def _size(axis: int, product: Product, tiles: Index) -> dict[Index, Index]:
     """Any M, or N, that takes so many tiles."""
     extent = product.extent[axis]
-    return {arguments.size("MN"[axis]): extent * tiles - variable("lacking", extent)}
+    return {arguments.size("MN"[axis]): extent * tiles - variable(f"lacking{axis}", extent)}
 
 
 def _strips(order: Order, product: Product) -> Stated:
-    """Within a column, a workgroup has a row in its chiplet's strip, or in the strip that is left over.
-    Strip and row tell which workgroup it is, and the strips lie apart within D."""
+    """Within a column, a workgroup's row tells its chiplet and its turn there, and so which workgroup it is.
+    The rows beyond all strips are kept by their own workgroups."""
     x, y, count = order.group(0), order.group(1), order.chiplets
     share, rest = variable("share", (x.hi + 1) // count + 1), variable("rest", count)
     turn, place = variable("turn", x.hi // count + 1), variable("place", count)
-    own, down, is_shared_out = count * turn + place, count * share + rest, turn < share
-    top, height, row = (formula.subs({x: own, **_size(0, product, down)}) for formula in order.strip())
-    is_right = all_of(
-        equal(top, share * select(is_shared_out, (own + y * rest) % count, count)),
-        equal(height, select(is_shared_out, share, rest)),
-        equal(row, select(is_shared_out, turn, place)),
-        row < height,
-    )
-    return (own < down) <= is_right, "the chiplets do not share out the rows of tiles"
+    own, down = count * turn + place, count * share + rest
+    row = order.strip_row().subs({x: own, **_size(0, product, down)})
+    wanted = select(turn < share, share * ((own + y * rest) % count) + turn, own)
+    return (own < down) <= equal(row, wanted), "the chiplets do not share out the rows of tiles"
 
 
 def _bands(order: Order, product: Product) -> Iterator[Stated]:
     """In a whole band, a workgroup has the same number counted along M as its tile has along N, so the tile
-    is in the strip too. In a narrow band it stays where it is. So no two meet."""
+    is within D too. In a narrow band it stays where it is. So no two meet."""
     x, y, band = order.group(0), order.group(1), order.band
-    height, start = variable("height", x.hi + 1, 1), variable("row", x.hi + 1)
-    along, number = variable("tilesN", y.hi + 1, 1), variable("band", -(-(y.hi + 1) // band))
+    down, along = (variable(f"tiles{axis}", v.hi + 1, 1) for axis, v in zip("MN", (x, y), strict=True))
+    number, sizes = variable("band", y.hi // band + 1), _size(0, product, down) | _size(1, product, along)
     for place in range(band):
         own = band * number + place
-        row, column = (t.subs({y: own, **_size(1, product, along)}) for t in order.banded(height, start))
-        moves = all_of(
-            equal(column // band, number), equal(band * row + column % band, place * height + start)
-        )
-        stays = all_of(equal(row, start), equal(column, own))
+        row, column = (formula.subs({y: own, **sizes}) for formula in order.banded(x))
+        moves = all_of(equal(column // band, number), equal(band * row + column % band, place * down + x))
+        stays = all_of(equal(row, x), equal(column, own))
         is_right = select(band * (number + 1) <= along, moves, stays)
-        yield all_of(start < height, own < along) <= is_right, "the workgroups do not take each tile once"
+        yield all_of(x < down, own < along) <= is_right, "the workgroups do not take each tile once"
 
 
 def tiles_of_d(order: Order, product: Product) -> Iterator[Stated]:
@@ -61,9 +54,8 @@ def tiles_of_d(order: Order, product: Product) -> Iterator[Stated]:
         return
     yield _strips(order, product)
     yield from _bands(order, product)
-    top, height, row = order.strip()
-    row, column = order.banded(height, row)
-    is_right = all_of(equal(order.tile[0], minimum(top + row, x.hi)), equal(order.tile[1], column))
+    row, column = order.banded(order.strip_row())
+    is_right = all_of(equal(order.tile[0], minimum(row, x.hi)), equal(order.tile[1], column))
     yield is_right, "a workgroup does not take the tile that its strip and its band give"
 
 

@@ -44,10 +44,16 @@ def test_workgroups_go_along_n_in_each_whole_band():
 
 @pytest.mark.parametrize(("down", "along"), [(16, 8), (19, 5), (5, 9)])
 def test_each_chiplet_takes_a_strip_of_its_own(down, along):
-    tiles = tiles_as_launched(order_of(WorkGroupMappingXCC=8, WorkGroupMapping=4), down, along)
+    tiles = tiles_as_launched(order_of(WorkGroupMappingXCC=8), down, along)
     assert sorted(tiles) == list(product(range(down), range(along)))
     share = down // 8
     assert all(row // share == number % 8 for number, (row, _) in enumerate(tiles) if row < 8 * share)
+
+
+def test_with_bands_too_a_chiplet_runs_a_block_of_tiles_at_once():
+    tiles = tiles_as_launched(order_of(WorkGroupMappingXCC=8, WorkGroupMapping=4), 64, 4)
+    assert sorted(tiles) == list(product(range(64), range(4)))
+    assert [len(set(axis)) for axis in zip(*tiles[3::8], strict=True)] == [8, 4]
 
 
 @pytest.mark.parametrize(
@@ -109,9 +115,8 @@ def with_a_tile_twice(right):
 
 
 FAULTS = {
-    "a band keeps its columns": ("banded", lambda right: lambda o, *strip: (right(o, *strip)[0], o.group(1))),
-    "the strips overlap": ("strip", lambda right: lambda o: (right(o)[0] // 2, *right(o)[1:])),
-    "the strips are too low": ("strip", lambda right: lambda o: (right(o)[0], right(o)[1] // 2, right(o)[2])),
+    "a band keeps its columns": ("banded", lambda right: lambda o, row: (right(o, row)[0], o.group(1))),
+    "the strips overlap": ("strip_row", lambda right: lambda order: right(order) // 2),
     "K does not wrap": ("k_tile", without_the_wrap),
     "the tail moves": ("k_tile", with_the_tail_staggered),
     "a K tile comes twice": ("k_tile", with_a_tile_twice),
