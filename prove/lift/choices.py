@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ldsproof.prove.lift.terms import Term, linear
+from ldsproof.prove.lift.terms import Term, linear, weighted
 
 
 def sides_of(term: Term) -> Iterator[Term]:
@@ -12,6 +12,6 @@ def sides_of(term: Term) -> Iterator[Term]:
     for part, weight in linear(term)[0].items():
         if part.op == "ite":
             for side in part.args[1:]:
-                yield from sides_of(term + (side - part) * weight)
+                yield from sides_of(weighted([(term, 1), (part, -weight), (side, weight)], term.width))
             return
     yield term

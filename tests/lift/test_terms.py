@@ -8,6 +8,7 @@ import pytest
 from ldsproof.prove.engine.solver import solutions
 from ldsproof.prove.kernel.bitvectors import BitVectors
 from ldsproof.prove.kernel.integers import Integers
+from ldsproof.prove.lift.choices import sides_of
 from ldsproof.prove.lift.nodes import Symbol, postorder
 from ldsproof.prove.lift.rewrite import substituted
 from ldsproof.prove.lift.terms import apply, call, const, eq, ite, join, resize, ult
@@ -92,3 +93,9 @@ def test_a_remainder_by_a_reciprocal_is_seen_to_be_small():
     x = call(Symbol("x"))
     remainder = x - (resize(resize(x, 64) * 0xAAAAAAAB >> 32, 32) >> 1) * 3
     assert remainder.hi == 2 and "rem" in {node.op for node in postorder([remainder])}
+
+
+def test_the_sides_of_a_choice_between_constants_are_found():
+    x, y = (call(Symbol(name)) for name in "xy")
+    choice = ite(ult(x, 4), const(0), ite(ult(x, 8), const(2), const(6)))
+    assert {(side - y).number for side in sides_of(y + choice * 128)} == {0, 256, 768}
