@@ -68,7 +68,7 @@ def _form(
     """None unless the modifiers are this instruction's."""
     own = (tuple(range(instruction.wave_size)),) * 2
     rest, is_cdna = _DEFAULTS | modifiers, instruction.wave_size == 64
-    numbers = {name: int(text) for name, text in modifiers.items() if text in set("01234567")}
+    numbers = {name: int(text) for name, text in modifiers.items() if text in map(str, range(16))}
     cbsz, abid, blgp = (numbers.get(name, 0) for name in ("cbsz", "abid", "blgp"))
     is_numbered = is_cdna and numbers.keys() == modifiers.keys() <= {"cbsz", "abid", "blgp"}
     if is_numbered and instruction.blocks > 1 and instruction.accumulator.bits == 32:

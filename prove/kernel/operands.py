@@ -173,12 +173,25 @@ class Operands:
             self._demand(span._replace(value=self._own(value)), self._writers(value, threads), guard, at)
         elif lanes := parting(value):
             for some in (threads & lanes, threads & ~lanes):
-                self._demand(span._replace(value=among(value, some)), some, guard, at)
+                self._keeps_place(value, part := among(value, some), some, guard, at)
+                self._demand(span._replace(value=part), some, guard, at)
         elif element := self._element(value):
             text = f"may not get the element of {element.role} that it needs, or 0 past K"
             self._demands.never(guard, self._fault(span, element), at, text, threads)
         else:
             raise Unfollowed("some lanes of an operand are not seen to come from A or from B")
+
+    def _keeps_place(self, whole: Term, part: Term, threads: Term, guard: Guard, at: int) -> None:
+        """What is left of an item in some threads must seem to be the element that the whole of it does."""
+        before, after, here = self._element(whole), self._element(part), spread(self._group, threads) > 0
+        if not (before and after and here.any()):
+            return
+        tables = (
+            (mine.table, self._demands.from_origin(theirs, mine.origin, guard, at).table)
+            for mine, theirs in zip(before[1:], after[1:], strict=True)
+        )
+        if before.role != after.role or any((mine != theirs)[here].any() for mine, theirs in tables):
+            raise Unfollowed("some lanes of an operand choose between different elements")
 
     def _fault(self, span: Span, element: Element) -> Term:
         matrix, place, count = self._tensors[element.role], (element.row, element.k), len(span.items)

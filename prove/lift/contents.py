@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from ldsproof.prove.lift.footprints import Footprints, may_be_active, spread
 from ldsproof.prove.lift.frame import Frame, as_seen
-from ldsproof.prove.lift.nodes import Symbol
-from ldsproof.prove.lift.rewrite import in_thread, substituted, symbols_in
+from ldsproof.prove.lift.nodes import Symbol, postorder
+from ldsproof.prove.lift.rewrite import in_thread, rebuilt, symbols_in
 from ldsproof.prove.lift.state import Access, Gang, State
-from ldsproof.prove.lift.terms import ZERO, Term, call, const, ite
+from ldsproof.prove.lift.terms import Term, call, const, ite, weighted
 
 FIRST_SLOT = 1 << 14
 Places = NDArray[np.int64]
@@ -44,10 +44,19 @@ def moved(value: Term, wave: Term, lane: Term) -> Term:
     return call(Symbol("moved", key=(level,), hi=value.hi, ones=value.ones), wave, lane, body)
 
 
-@lru_cache(maxsize=1 << 12)
+@lru_cache(maxsize=1 << 8)
+def _in_threads(level: int, wave: Term, lane: Term) -> dict[Term, Term]:
+    """What has been rewritten so far. The items of one dword share nearly all of it."""
+    return dict(zip(_writer(level), (wave, lane), strict=True))
+
+
 def unbound(level: int, body: Term, wave: Term, lane: Term) -> Term:
     """The last argument of a `moved`, in these threads."""
-    return substituted(body, dict(zip(_writer(level), (wave, lane), strict=True)))
+    known = _in_threads(level, wave, lane)
+    for node in postorder([body], lambda node: node not in known):
+        args = [known[arg] for arg in node.args]
+        known[node] = node if tuple(args) == node.args else rebuilt(node, args)
+    return known[body]
 
 
 class _Owners(NamedTuple):
@@ -59,6 +68,16 @@ class _Owners(NamedTuple):
     bit: Places
 
 
+class _Source(NamedTuple):
+    """Some threads read a slot from this bit on, as these threads have written it."""
+
+    slot: int
+    bit: int
+    readers: Term
+    wave: Term
+    lane: Term
+
+
 class Contents:
     def __init__(self, footprints: Footprints, slots: list[int]) -> None:
         """New slots are added to `slots`."""
@@ -66,6 +85,7 @@ class Contents:
         self._slots: dict[Access, int] = {}
         self._places: dict[int, Access] = {}
         self._owners: dict[tuple[int, ...], _Owners] = {}
+        self._reads: dict[object, tuple[int, list[list[_Source]]]] = {}
         self._everyone = (1 << self._group.waves) - 1
 
     def _bytes(self, place: Access) -> int:
@@ -124,28 +144,30 @@ class Contents:
     def read(self, gang: Gang, addresses: Places, bits: int = 8) -> Term:
         """The dword, or the low part of one, whose pieces of so many bits lie at these addresses
         [wave, lane, piece], which count such pieces."""
-        held, limit = gang.registers, self._group.launches.lds_bytes
+        held = gang.registers
         known = tuple(sorted(slot for slot in self._places if slot in held and not _is_unknown(held[slot])))
-        byte, bit = np.divmod(addresses * bits, 8)
-        owners = _Owners(*(column[np.minimum(byte, limit)] for column in self._owners_of(known)))
+        if (key := (known, addresses.tobytes(), bits)) not in self._reads:
+            self._reads[key] = self._runs(known, addresses, bits)
+        size, runs = self._reads[key]
+        return weighted(((self._run(held, run, size), 1 << size * n) for n, run in enumerate(runs)), 32)
+
+    def _runs(self, slots: tuple[int, ...], addresses: Places, bits: int) -> tuple[int, list[list[_Source]]]:
+        """The bits of the longest runs that stay together, and where each comes from."""
+        (byte, bit), limit = np.divmod(addresses * bits, 8), self._group.launches.lds_bytes
+        owners = _Owners(*(column[np.minimum(byte, limit)] for column in self._owners_of(slots)))
         owners = owners._replace(bit=np.where(owners.slot < 0, 0, owners.bit + bit))
         size = next(size for size in (32, 16, 8, 4, 2) if _is_in_runs(owners, size // bits, bits))
         starts = range(0, addresses.shape[-1], size // bits)
-        return sum(
-            (self._run(held, _Owners(*(c[..., n] for c in owners)), size) << bits * n for n in starts), ZERO
-        )
+        return size, [[*_sources(_Owners(*(column[..., n] for column in owners)))] for n in starts]
 
-    def _run(self, held: dict[int, Term], owners: _Owners, bits: int) -> Term:
+    def _run(self, held: dict[int, Term], sources: list[_Source], bits: int) -> Term:
         value: Term | None = None
-        for (slot, first), here in _groups(owners):
+        for slot, first, readers, wave, lane in sources:
             if slot < 0:
                 part = self._group.unknown("unwritten", 3, ones=(1 << bits) - 1)
             else:
-                writer = (
-                    const(np.where(here, column, column[here][0])) for column in (owners.wave, owners.lane)
-                )
-                part = moved(held[slot] >> first & (1 << bits) - 1, *writer)
-            value = part if value is None else ite(const(here, 1), part, value)
+                part = moved(held[slot] >> first & (1 << bits) - 1, wave, lane)
+            value = part if value is None else ite(readers, part, value)
         assert value
         return value
 
@@ -163,6 +185,8 @@ def _is_in_runs(owners: _Owners, count: int, bits: int) -> bool:
     return alike and bool(((bit - bit[:, :1] == np.arange(count) * bits) | (slot < 0)).all())
 
 
-def _groups(owners: _Owners) -> Iterator[tuple[tuple[int, int], NDArray[np.bool_]]]:
+def _sources(owners: _Owners) -> Iterator[_Source]:
     for slot, bit in sorted(set(zip(owners.slot.ravel().tolist(), owners.bit.ravel().tolist(), strict=True))):
-        yield (slot, bit), (owners.slot == slot) & (owners.bit == bit)
+        here = (owners.slot == slot) & (owners.bit == bit)
+        wave, lane = (const(np.where(here, column, column[here][0])) for column in (owners.wave, owners.lane))
+        yield _Source(slot, bit, const(here, 1), wave, lane)
