@@ -66,12 +66,12 @@ def _note_quotient(group: Workgroup, dividend: Term, by: Term, rough: Term) -> N
     rest = rest_of(rough)
     if group.never(~ult(by, 1 << 31)):
         group.aliases[rough + resize(~eq(rest, 0), 32)] = apply("div", dividend + by - 1, by)
-    raised = ite(eq(rest, by), rough + 1, rough)
-    for left in (rest, ite(eq(rest, by), ZERO, rest)):
+    raised, cleared = ite(eq(rest, by), rough + 1, rough), ite(eq(rest, by), ZERO, rest)
+    group.aliases |= {raised: quotient, rough + resize(eq(rest, by), 32): quotient, cleared: remainder}
+    for left in (rest, cleared):  # r > y never holds
         lowered = ite(ult(by, left), raised - 1, raised)
         group.aliases[lowered] = quotient
-        if left is not rest:
-            group.aliases[ite(ult(by, left), rest_of(lowered), left)] = remainder
+    group.aliases[ite(ult(by, cleared), rest_of(lowered), cleared)] = remainder
 
 
 def note_product(group: Workgroup, a: Term, b: Term, estimate: Term) -> None:
