@@ -20,6 +20,7 @@ from ldsproof.prove.lift.terms import ult
 
 _MOST_PATHS = 8
 _SIZES = (17, 70, 135, 200, 333)  # ragged against any tile
+_LONG_TAIL = 95
 _MOST_WORKGROUPS = 64
 
 
@@ -34,6 +35,8 @@ def launches_to_try(contract: Contract, study: Study) -> Iterator[Document]:
 
 def _ragged(contract: Contract) -> Iterator[Conditions]:
     random, formulas = np.random.default_rng(0), contract.parameter_terms
+    if formulas:
+        yield frozenset(~ult(term, min(_LONG_TAIL, term.hi)) for term in formulas)
     for _ in range(len(_SIZES) if formulas else 0):
         yield frozenset(~ult(term, min(int(random.choice(_SIZES)), term.hi)) for term in formulas)
 

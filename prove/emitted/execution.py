@@ -31,7 +31,7 @@ from ldsproof.model.gemm.arguments import CHECK_MASK
 from ldsproof.model.hardware.registers import Register
 from ldsproof.prove.emitted.checks import Checks
 from ldsproof.prove.emitted.epilogue import Epilogue
-from ldsproof.prove.emitted.faults import Fault, require
+from ldsproof.prove.emitted.faults import Fault, Unmodelled, require
 from ldsproof.prove.emitted.machine import Machine, State
 from ldsproof.prove.emitted.origins import UNKNOWN, Data, as_data, later, registers
 from ldsproof.prove.emitted.products import Products, Tiles
@@ -96,9 +96,9 @@ class Execution:
         if self._in_epilogue and not self._skeleton[0][1] and self._epilogue.control(found):
             return
         wanted, at_once, check = self._skeleton.pop(0)
-        require(
-            found == wanted, f"the control flow is not prologue, loop, tail and epilogue: {wanted} is next"
-        )
+        if found != wanted:
+            kind = Fault if found.split()[-1] == wanted.split()[-1] else Unmodelled  # on another condition
+            raise kind(f"the control flow is not prologue, loop, tail and epilogue: {wanted} is next")
         require(adjacent or not at_once, f"instructions stand between {found} and the branch before it")
         check()
 
@@ -129,7 +129,8 @@ class Execution:
             case _ if ins.unit == "smem":
                 self._machine.load_arguments(ins)
             case _:
-                require(ins.unit in ("salu", "valu"), "no formula stands behind this instruction")
+                if ins.unit not in ("salu", "valu"):
+                    raise Unmodelled("no formula stands behind this instruction")
                 self._machine.execute(ins)
 
     def _branch(self, condition: Index) -> None:

@@ -19,6 +19,7 @@ matter.
 from __future__ import annotations
 
 import re
+from itertools import product
 
 from ldsproof.prove.lift.arithmetic import RULES, high, wide
 from ldsproof.prove.lift.launches import Workgroup
@@ -68,10 +69,11 @@ def _note_quotient(group: Workgroup, dividend: Term, by: Term, rough: Term) -> N
         group.aliases[rough + resize(~eq(rest, 0), 32)] = apply("div", dividend + by - 1, by)
     raised, cleared = ite(eq(rest, by), rough + 1, rough), ite(eq(rest, by), ZERO, rest)
     group.aliases |= {raised: quotient, rough + resize(eq(rest, by), 32): quotient, cleared: remainder}
-    for left in (rest, cleared):  # r > y never holds
-        lowered = ite(ult(by, left), raised - 1, raised)
+    for estimate, left in product((raised, quotient), (rest, cleared, remainder)):  # r > y never holds
+        lowered = ite(ult(by, left), estimate - 1, estimate)
         group.aliases[lowered] = quotient
-    group.aliases[ite(ult(by, cleared), rest_of(lowered), cleared)] = remainder
+        if left is not rest:
+            group.aliases[ite(ult(by, left), rest_of(lowered), left)] = remainder
 
 
 def note_product(group: Workgroup, a: Term, b: Term, estimate: Term) -> None:

@@ -1,12 +1,14 @@
 """Our kernels as anybody's: bare text under its contract, which also judges the model's own formulas."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
 from ldsproof import api
 from ldsproof.emit import emit_kernel
 from ldsproof.emit.contract import contract_document
+from ldsproof.model.gemm.annotations import Line
 from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.gemm.workgroup import Gemm
 from tests.classic.support import layout_of
@@ -45,6 +47,19 @@ def test_a_scale_from_another_byte_is_refuted(tmp_path):
     path, contract = emitted(MXFP4, tmp_path)
     path.write_text(path.read_text().replace("op_sel:[0,1,0]", "op_sel:[0,0,0]", 1))
     assert_wrong(path, launch=contract)
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_without_the_emitters_hints_the_bare_text_is_judged(is_right, monkeypatch):
+    def without_hints(layout):
+        kernel = emit_kernel(layout)
+        code = [Line(line.text) for line in kernel.code if is_right or "s_waitcnt" not in line.text]
+        return replace(kernel, code=tuple(code), invariants={}, accumulators={})
+
+    monkeypatch.setattr("ldsproof.emit.emit_kernel", without_hints)
+    verdict = api.prove(BF16, max_ways=None)
+    assert (bool(verdict), verdict.report.wrong) == (is_right, not is_right), verdict.failures
+    assert not is_right or "result" in {result.kind for result in verdict.report.results}
 
 
 FAULTS = {

@@ -33,7 +33,10 @@ FAULTS = {
     "it wraps a step too far": ("s_sub_u32 s18, 32, s18", "s_sub_u32 s18, 0, s18"),
     "the first step may lie past K": ("s_cselect_b32 s17, 0, s18", "s_mov_b32 s17, 3"),
     "an element is not loaded again": ("v_or_b32 v10, v10, v13", "s_nop 0"),
-    "another element is loaded": ("v13, v3, s[28:31], 0 offen offset:4", "v13, v3, s[28:31], 0 offen offset:2"),
+    "another element is loaded": (
+        "v13, v3, s[28:31], 0 offen offset:4",
+        "v13, v3, s[28:31], 0 offen offset:2",
+    ),
     "too little is shifted out": ("s_sub_u32 s22, 4, s22", "s_sub_u32 s22, 3, s22"),
     "only one operand is shifted": ("  clear 10", ""),
 }
@@ -43,7 +46,10 @@ def test_it_is_proved_and_passes_an_audit():
     api.assert_proved(KERNEL, launch=CONTRACT)
     values = {"M": 21, "N": 68, "K": 103, "ld": 105}
     args = [
-        {key: [values.get(n, n) for n in v] if isinstance(v, list) else values.get(v, v) for key, v in arg.items()}
+        {
+            key: [values.get(n, n) for n in v] if isinstance(v, list) else values.get(v, v)
+            for key, v in arg.items()
+        }
         for arg in CONTRACT["args"]
     ]
     assert api.audit(KERNEL, {"grid": [10], "block": [64], "args": args})
