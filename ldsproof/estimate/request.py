@@ -80,8 +80,8 @@ def _at_size(program: Program, document: Mapping[str, Any], file: str, size: Tri
 
 
 def _packed_result(document: Mapping[str, Any]) -> Iterator[str]:
-    """The strides of D decide how wide a kernel's stores can be."""
+    """The strides of C and D decide how wide a kernel's accesses to them can be."""
     for arg in document["args"]:
-        if arg.get("role") == "D" and len(arg.get("strides", ())) > 1:
+        if arg.get("role") in ("C", "D") and len(arg.get("strides", ())) > 1:
             (rows, columns), (down, along) = arg["shape"][-2:], arg["strides"][-2:]
             yield f"({along}) == ({rows})" if down == 1 else f"({along}) == 1 and ({down}) == ({columns})"
