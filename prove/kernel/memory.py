@@ -57,6 +57,9 @@ def _hints(reach: Reach, loads: bool, regions: Sequence[Region]) -> Iterator[Ter
     for n, (index, extent) in enumerate(indices):
         if index:
             yield eq(resize(ult(index, extent), 32), call(Symbol("hint", key=(n,))))
+        if index and any(region.shape and not region.is_plain for region in regions):  # -1 if no tile is left
+            count = resize(resize(index, 32) + 1, 64)
+            yield eq(resize(ult(extent, count), 32), call(Symbol("hint", key=(n, 1))))
 
 
 def _strays(evidence: Evidence, regions: Sequence[Region]) -> Iterator[Doubt]:

@@ -7,6 +7,7 @@ python -m tests.every_launch.all_contracts [--every N | --kinds | --schedules] [
 from __future__ import annotations
 
 import argparse
+import gc
 import re
 import time
 from collections import Counter
@@ -17,7 +18,7 @@ from typing import Any
 
 from ldsproof import api
 from ldsproof.errors import InputError, Unsupported
-from tests.classic.configurations import CONFIGURATIONS, FEATURES
+from tests.classic.configurations import CONFIGURATIONS
 from tests.support import ROOT
 
 _SMALL = {"UseSubtileImpl": True, "DataType": "B", "TransposeA": True, "TransposeB": False, "DepthU": 64}
@@ -33,6 +34,12 @@ SCHEDULES = {
     "one-buffer": {"PrefetchGlobalRead": 0},
     "two-steps-ahead": {"PrefetchLocalRead": 2, "DepthU": 128},
 }
+# One feature kernel for each kind of product or operand.
+KINDS = """valu-gfx942 valu-f64-gfx950 valu-split-gfx1250 dot2-gfx950 dot2-wave-split-gfx942 blocks-gfx942
+local-split-gfx942 f64-gfx942 int8-gfx950 sparse-a-gfx1250 sparse-b-gfx942 metadata-to-vgpr-gfx950 fp6-gfx950
+mixed-gfx950 xf32-gfx942 xf32-emulation-gfx950 convert-before-gfx1250 convert-after-gfx942 direct-gfx942
+direct-to-vgpr-gfx950 scales-swizzled-gfx950 tdm-split-gfx1250 transposed-8-gfx1250 transposed-4-gfx1250
+transposed-6-gfx1250"""
 
 
 def schedules() -> Iterator[tuple[str, Any]]:
@@ -40,13 +47,6 @@ def schedules() -> Iterator[tuple[str, Any]]:
         yield from (
             (f"{name}-{target}", {"ISA": target, **_SMALL, **keys}) for target in ("gfx950", "gfx1250")
         )
-
-
-def kinds() -> Iterator[tuple[str, Any]]:
-    """Each feature once, with the targets in turn."""
-    for n, (feature, (targets, _)) in enumerate(FEATURES.items()):
-        name = f"{feature}-{targets[n % len(targets)]}"
-        yield name, CONFIGURATIONS[name]
 
 
 def sources(every: int) -> Iterator[tuple[str, Any]]:
@@ -60,11 +60,13 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--every", type=int, default=1, help="take each Nth of the feature kernels")
-    parser.add_argument("--kinds", action="store_true", help="take only one kernel of each feature")
+    parser.add_argument("--kinds", action="store_true", help="take only one feature kernel of each kind")
     parser.add_argument("--schedules", action="store_true", help="take small kernels with the loop's keys")
     parser.add_argument("--only", default="", help="kernels whose name matches")
+    gc.set_threshold(100_000)  # as the command does
     args, tally = parser.parse_args(), Counter[str]()
-    chosen = kinds() if args.kinds else schedules() if args.schedules else sources(args.every)
+    kinds = ((name, CONFIGURATIONS[name]) for name in KINDS.split())
+    chosen = kinds if args.kinds else schedules() if args.schedules else sources(args.every)
     for name, source in (pair for pair in chosen if re.search(args.only, pair[0])):
         with TemporaryDirectory() as folder:
             try:
