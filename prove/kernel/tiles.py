@@ -96,7 +96,8 @@ def _permuted(evidence: Evidence, result: Matrix, address: Term) -> Launches | N
             weighted([(part, weight // size) for part, weight in linear(origin)[0].items()], 32)
             + int(table.min()) // size
         )
-        tiles.append(_fresh(launches, n, resize(apply("div", extent + size - 1, size), 32)))
+        kept = next((each for each in launches.coordinates if each.number is numbers[n]), None)
+        tiles.append(kept or _fresh(launches, n, resize(apply("div", extent + size - 1, size), 32)))
         names |= {numbers[n]: tiles[n].number, numbers[n] * size: tiles[n].number * size}
     if {*numbers} <= {ZERO, *(each.number for each in launches.coordinates)}:
         return None
@@ -106,7 +107,25 @@ def _permuted(evidence: Evidence, result: Matrix, address: Term) -> Launches | N
     used = [each for each in launches.coordinates if each.number in named]
     fixed = (s for s in named if s.value.name in ("parameter", "by_zero"))
     if used and {*named} == {*fixed, *(each.number for each in used)}:
-        return _with(launches, used, tiles, names) if _is_one_to_one(evidence, used, numbers, tiles) else None
+        if _is_one_to_one(evidence, used, numbers, tiles):
+            return _with(launches, used, tiles, names)
+        return _first_step(evidence, used, numbers)
+    return None
+
+
+def _first_step(evidence: Evidence, used: list[Coordinate], numbers: list[Term]) -> Launches | None:
+    """Where a coordinate bears on the tile only through one choice, that may be a permutation by itself."""
+    launches = evidence.group.launches
+    choices = [node for node in postorder(numbers) if node.op == "ite" and node.width == 32]
+    for n, old in enumerate(used):
+        new = _fresh(launches, n, old.total)
+        for node in choices:
+            if old.number not in symbols_in([substituted(number, {node: new.number}) for number in numbers]):
+                tiles = [new if each is old else each for each in used]
+                inner = [node if each is old else each.number for each in used]
+                if _is_one_to_one(evidence, used, inner, tiles):
+                    return _with(launches, used, tiles, {node: new.number})
+                break
     return None
 
 

@@ -6,11 +6,20 @@ from dataclasses import replace
 import pytest
 
 from ldsproof import api
+from ldsproof.asm.cfg import Code
+from ldsproof.asm.source import read_kernels
 from ldsproof.emit import emit_kernel
 from ldsproof.emit.contract import contract_document
+from ldsproof.kernels.contract import Contract
+from ldsproof.model.expr import select
 from ldsproof.model.gemm.annotations import Line
+from ldsproof.model.gemm.order import Order
 from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.gemm.workgroup import Gemm
+from ldsproof.prove.kernel.study import Study
+from ldsproof.prove.kernel.tiles import by_tiles
+from ldsproof.prove.lift.plan import Plan
+from ldsproof.prove.verdict import Options
 from tests.classic.support import layout_of
 from tests.every_launch.test_gemms import assert_wrong
 
@@ -74,3 +83,20 @@ def test_a_formula_of_the_model_that_is_off_by_one_is_refuted(formula, tmp_path,
     monkeypatch.setattr(owner, formula, wrong(getattr(owner, formula)))
     path, contract = emitted(BF16, tmp_path)
     assert_wrong(path, launch=contract)
+
+
+@pytest.mark.parametrize(("band", "overlap"), [(1, False), (8, False), (8, True)])
+def test_the_strips_of_the_chiplets_must_take_each_tile_once(band, overlap, tmp_path, monkeypatch):
+    right = Order.strip_row
+    if overlap:
+        monkeypatch.setattr(Order, "strip_row", lambda o: select(o.group(0) < 100, right(o), o.group(0)))
+    keys = {"MatrixInstruction": [16, 16, 32, 1, 1, 1, 1, 1, 1], "WorkGroupMappingXCC": 8}
+    path, contract = emitted(BF16 | keys | {"WorkGroupMapping": band}, tmp_path)
+    [program], options = read_kernels(str(path), None, None), Options(max_ways=None)
+    launches, plan = (
+        Contract(program, contract, "", options.budget).launches,
+        Plan(Code(program), follows="memory"),
+    )
+    while tiled := by_tiles(Study(plan, launches, options).evidence):
+        launches = tiled
+    assert (launches.coordinates[0].number.value.name == "tile") != overlap
