@@ -49,7 +49,7 @@ def _launch(
     grid: list[int], threads: int, args: list[Json | int], slot: int | None = 16, **keys: object
 ) -> Json:
     """A plain number is a u32. On gfx942 and gfx950 each argument starts a slot of 16 bytes."""
-    listed = [{"dtype": "u32", "value": arg} if isinstance(arg, int) else arg for arg in args]
+    listed = [{"dtype": "u32", "value": arg} if not isinstance(arg, dict) else arg for arg in args]
     placed = [arg | {"offset": slot * i} if slot else arg for i, arg in enumerate(listed)]
     return {"grid": grid, "block": [threads], **keys, "args": placed}
 
@@ -59,10 +59,10 @@ def _tile(name: str) -> tuple[int, int]:
     return int(height), int(width)
 
 
-def bf16_gemm(name: str, size: tuple[int, int] | None = None) -> Launches:
-    """`size` is M and K."""
-    height, n = _tile(name)
-    (m, k), is_small = size or (height + 5, 640), "fp32bf16" in name
+def bf16_gemm(name: str, size: tuple[int, int] | None = None, tiles: int = 1) -> Launches:
+    """`size` is M and K, and N is so many `tiles`. For a contract they are formulas."""
+    height, width = _tile(name)
+    (m, k), n, is_small = size or (height + 5, 640), tiles * width, "fp32bf16" in name
     b = _shuffled("B", "bf16", n, k) if "shuffle" in name else _tensor("B", "bf16", n, k)
 
     def launch(parts: int, dtype: str) -> Json:
@@ -72,7 +72,7 @@ def bf16_gemm(name: str, size: tuple[int, int] | None = None) -> Launches:
         args: list[Json | int] = [result, _NULL, _tensor("A", "bf16", m, k), b, _f32(1), _f32(0)]
         args += [pitch, 0, pitch, 0, 2 * k, 0, 2 * k, 0, m, n, k, parts, int(dtype == "bf16")]
         args += [bias, int(is_small), _buffer("semaphore", 4096)]
-        return _launch([1, ceil_div(m, height), parts], 256, args, rounding="rna" if is_small else "rne")
+        return _launch([tiles, ceil_div(m, height), parts], 256, args, rounding="rna" if is_small else "rne")
 
     return {"": launch(1, "bf16"), **({"split": launch(2, "f32")} if is_small else {})}
 
@@ -83,9 +83,9 @@ def _gfx950_scales(role: str, rows: int, columns: int) -> Json:
     return _tensor(role, "e8m0", rows, columns, tiling=[row_digits, [[4, 64], [2, 2], [padded // 8, 256]]])
 
 
-def f4_gemm(name: str, size: tuple[int, int] | None = None) -> Launches:
-    height, n = _tile(name)
-    m, k = size or (height + 5, 1536)
+def f4_gemm(name: str, size: tuple[int, int] | None = None, tiles: int = 1) -> Launches:
+    height, width = _tile(name)
+    (m, k), n = size or (height + 5, 1536), tiles * width
     b = _tensor("B", "fp4", n, k) if "noBpre" in name else _shuffled("B", "fp4", n, k)
 
     def launch(log2_parts: int) -> Json:
@@ -93,17 +93,18 @@ def f4_gemm(name: str, size: tuple[int, int] | None = None) -> Launches:
         args += [_f32(1, "alpha"), _f32(0, "beta"), 0, 0, n, 0, k, 0, k, 0, m, n, k]
         args += [_gfx950_scales("scaleA", m, k // 32), _gfx950_scales("scaleB", n, k // 32)]
         return _launch(
-            [1, ceil_div(m, height), 1 << log2_parts], 256, [*args, k // 32, 0, k // 32, 0, log2_parts]
+            [tiles, ceil_div(m, height), 1 << log2_parts], 256, [*args, k // 32, 0, k // 32, 0, log2_parts]
         )
 
     can_split = name.endswith(("_BpreShuffle_256x256", "_128x512"))
     return {"": launch(0), **({"split": launch(1)} if can_split else {})}
 
 
-def eight_bit_gemm(name: str) -> Launches:
+def eight_bit_gemm(name: str, size: tuple[int, int] | None = None, tiles: int = 2) -> Launches:
     """i8 has a scale for each row, and fp8 one for each 1 x 128 of A and 128 x 128 of B."""
     height, width = _tile(name)
-    m, n, k, dtype = height + 5, 2 * width, 768, "i8" if name.startswith("I8") else "fp8"
+    (m, k), n = size or (height + 5, 768), tiles * width
+    dtype = "i8" if name.startswith("I8") else "fp8"
     scales, counts = [_tensor("scaleA", "f32", m, 1), _tensor("scaleB", "f32", n, 1)], []
     if dtype == "fp8":
         scales = [
@@ -130,7 +131,7 @@ def eight_bit_gemm(name: str) -> Launches:
             2 * n,
             parts,
         ]
-        return _launch([2 * parts, 2], 256, [*args, *counts], rounding="rtz")
+        return _launch([tiles * parts, ceil_div(m, height)], 256, [*args, *counts], rounding="rtz")
 
     return {"": launch(1), **({} if name.endswith("112x256") else {"split": launch(2)})}
 

@@ -8,12 +8,10 @@ from __future__ import annotations
 import argparse
 import json
 import re
-import time
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ldsproof import api
+from benchmarks.contracts import prove_all
 from ldsproof.asm.source import read_kernels
 from ldsproof.built.launches import TensileLaunches
 
@@ -61,18 +59,12 @@ def main() -> None:
     parser.add_argument("--beta", type=float, default=-1)
     parser.add_argument("--stride", type=int, default=1 << 20, help="the greatest lda and ldb")
     parser.add_argument("--save", type=Path, help="a folder for the contracts")
-    args, tally = parser.parse_args(), Counter[str]()
-    for path in sorted(path for path in args.build.rglob("*.s") if re.search(args.only, str(path))):
-        document, start = contract(path, args.alpha, args.beta, args.stride), time.process_time()
-        if args.save:
-            (args.save / f"{path.stem}.json").write_text(json.dumps(document, indent=1))
-        verdict = api.prove(path, launch=document, max_ways=None)
-        tally[str(verdict.status)] += 1
-        print(f"{verdict.status} {path.name[:60]}: {time.process_time() - start:.0f} s")
-        print(
-            *(f"    {line[:400]}\n" for line in dict.fromkeys(verdict.failures)), sep="", end="", flush=True
-        )
-    print(", ".join(f"{count} {status}" for status, count in tally.most_common()))
+    args = parser.parse_args()
+    paths = sorted(path for path in args.build.rglob("*.s") if re.search(args.only, str(path)))
+    cases = [(path, contract(path, args.alpha, args.beta, args.stride)) for path in paths]
+    for path, document in cases if args.save else ():
+        (args.save / f"{path.stem}.json").write_text(json.dumps(document, indent=1))
+    prove_all(cases)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 
 def ceil_div(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
+    return (dividend + divisor - 1) // divisor
 
 
 def round_up(value: int, multiple: int) -> int:

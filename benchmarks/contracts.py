@@ -1,0 +1,23 @@
+"""What the benchmarks of proofs under contracts share."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ldsproof import api
+
+
+def prove_all(cases: Iterable[tuple[Path, dict[str, Any]]]) -> None:
+    """Prints each verdict with its CPU time and what stands in the way, and then their tally."""
+    tally = Counter[str]()
+    for path, contract in cases:
+        start = time.process_time()
+        verdict = api.prove(path, launch=contract, max_ways=None)
+        tally[str(verdict.status)] += 1
+        print(f"{verdict.status} {path.parent.name}/{path.name[:60]}: {time.process_time() - start:.0f} s")
+        print(*(f"    {line[:400]}\n" for line in verdict.failures), sep="", end="", flush=True)
+    print(", ".join(f"{count} {status}" for status, count in tally.most_common()))
