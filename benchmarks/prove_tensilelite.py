@@ -22,7 +22,7 @@ MAPPING = 8 | 1 << 16  # with no XCC remapping
 
 
 def contract(path: Path, alpha: float, beta: float, stride: int) -> dict[str, Any]:
-    """Leading dimensions and batch strides are free. Rows that lie side by side come in whole loads."""
+    """Leading dimensions and batch strides are free. Rows that lie side by side fill a load."""
     document, _ = TensileLaunches(read_kernels(str(path))[0], "{}").contract()
     args, parameters, assumed = {arg["name"]: arg for arg in document["args"]}, document["parameters"], []
     for size in parameters.values():
@@ -31,7 +31,7 @@ def contract(path: Path, alpha: float, beta: float, stride: int) -> dict[str, An
         tensor, pitch, apart = args[role], f"ld{role.lower()}", f"batch{role}"
         outer = int(tensor["strides"][0] == 1)
         if role in "AB" and outer:
-            parameters[tensor["shape"][0]] |= {"min": WIDEST_LOAD, "step": WIDEST_LOAD}
+            parameters[tensor["shape"][0]] |= {"min": WIDEST_LOAD}
         parameters[pitch] = {"min": 1, "max": stride if role in "AB" else min(stride, 1 << 20)}
         parameters[apart] = {"min": 1, "max": (1 << 32) - 1}
         assumed += [

@@ -8,6 +8,7 @@ import numpy as np
 
 from ldsproof.model.hardware.dtypes import DTYPES, accumulator_of
 from ldsproof.model.hardware.matrix import MatrixInstruction
+from ldsproof.prove.kernel.clamps import clamped_width, row_at
 from ldsproof.prove.kernel.converted import Part, part_of
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.matrices import Matrix, Place
@@ -98,6 +99,10 @@ class Operands:
         self._elements: dict[Term, Element | None] = {}
         self._sides: dict[object, Side] = {}
         self._demanded: set[object] = set()
+        self._widths: dict[str, int] = {}  # of the loads that are moved back at an edge
+
+    def row_at(self, role: str, place: Term) -> Term:
+        return row_at(place, self._tensors[role].extents[0], self._widths.setdefault(role, 1))
 
     @property
     def depth(self) -> Term:
@@ -128,6 +133,9 @@ class Operands:
             if not roles:
                 return None
             matrix = self._tensors[roles[0]]
+            if roles[0] not in self._widths:
+                is_alone = self._tensors.keys() <= {*"ABD"} and not matrix.has_runs(1)
+                self._widths[roles[0]] = clamped_width(value.args[0], matrix.extents[0]) if is_alone else 1
             return Element(roles[0], *matrix.place_of(position(value, matrix.region.per_byte)))
         if is_call(value, "moved") and (own := self._element(self._own(value))):
             writers = spread(self._group, value.args[0]), spread(self._group, value.args[1])
@@ -194,7 +202,8 @@ class Operands:
             raise Unfollowed("some lanes of an operand choose between different elements")
 
     def _fault(self, span: Span, element: Element) -> Term:
-        matrix, place, count = self._tensors[element.role], (element.row, element.k), len(span.items)
+        row = Axis(self.row_at(element.role, element.row.term), np.zeros((1, 1), np.int64))
+        matrix, place, count = self._tensors[element.role], (row, element.k), len(span.items)
         (has_row, has_k), k, per_byte = matrix.has(place), element.k.term, matrix.region.per_byte
         address = matrix.address_of(place) + span.skipped * per_byte // 8
         is_right, is_zero = as_loaded(span.value, address, per_byte)

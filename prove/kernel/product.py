@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ldsproof.prove.kernel.clamps import of_each_source
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.doubles import element_in
 from ldsproof.prove.kernel.doubts import Doubt, Evidence
 from ldsproof.prove.kernel.idle import storing_threads
-from ldsproof.prove.kernel.matrices import Matrix
+from ldsproof.prove.kernel.matrices import Matrix, Place
 from ldsproof.prove.kernel.operands import Operands
 from ldsproof.prove.kernel.origins import (
     Axis,
@@ -74,7 +75,8 @@ class _Argument:
             role: Matrix(self.group, region, self.share.batch) for role, region in regions.items()
         }
         self.results = Results(self.demands, self.tensors, self.share)
-        self.sums = Sums(self.demands, Operands(self.demands, self.results.multiplied), trace)
+        self.operands = Operands(self.demands, self.results.multiplied)
+        self.sums = Sums(self.demands, self.operands, trace)
         self._has_k: Term | None = None  # one rule for all stores
         self._origins: list[Term] = []
         self._cells: dict[int, _Cells] = {}
@@ -146,7 +148,7 @@ class _Argument:
                 ~is_stored,
             )
             self.demands.never(guard, ~is_right, at, "may not store just the elements that D has")
-            self._is_whole_sum(self.results.sum_in(value, place, store, is_stored), place, store)
+            self._is_own_sum(self.results.sum_in(value, place, store, is_stored), place, store, is_stored)
             self._origins = self._origins or [axis.origin for axis in place]
             places.append(
                 [
@@ -160,20 +162,26 @@ class _Argument:
             raise Unfollowed("a store lies before the corner of its tile")
         return cells
 
-    def _is_whole_sum(self, value: Term, place: tuple[Axis, Axis], store: Stored) -> None:
+    def _is_own_sum(self, value: Term, place: Place, store: Stored, is_stored: Term) -> None:
+        def is_along(axis: int, source: Term) -> Term | None:
+            found = self.sums.of(source).place
+            return found and eq(place[axis].term - self.operands.row_at("AB"[axis], found[axis].term), 0)
+
+        for demand in (partial(self._is_whole, store), partial(is_along, 0), partial(is_along, 1)):
+            fault = is_stored & ~of_each_source(value, demand)
+            self.demands.never(store.guard, fault, store.at, "may store a sum in the place of another")
+
+    def _is_whole(self, store: Stored, value: Term) -> Term:
+        """When a sum is. Unless it is empty, that is demanded here, of all threads at once."""
         found, depth = self.sums.of(value), self.sums.depth
         self.sums.at = store.at
-        for mine, theirs in zip(place, found.place or (), strict=False):
-            if (
-                self.demands.from_origin(theirs, mine.origin, store.guard, store.at).table != mine.table
-            ).any():
-                raise Unfollowed("a sum is stored in the place of another")
         self._has_k = self._has_k or self.share.has(ANY_K, found.total)
         fault = ult(resize(ANY_K, 64), depth) & ~eq(found.total, resize(self._has_k, 32))
-        for each in in_each_thread(fault):
+        for each in in_each_thread(fault) if found.place else ():
             self.demands.never(
                 store.guard, each, store.at, "may store a sum that has some k twice or not at all"
             )
+        return TRUE if found.place else ~fault
 
     def _counts(self, end: _End, height: int, width: int) -> dict[Term, Table]:
         """How often a wave stores each element, by the condition under which it does."""
