@@ -42,7 +42,9 @@ def is_fetched(value: Term) -> bool:
     """Whether the launch decides which threads take another accumulator."""
     if value.op != "ite":
         return False
-    return (value.args[0].op != "const" and bool(value.args[0].varies)) or any(map(is_fetched, value.args[1:]))
+    return (value.args[0].op != "const" and bool(value.args[0].varies)) or any(
+        map(is_fetched, value.args[1:])
+    )
 
 
 def of_each_source(value: Term, condition: Callable[[Term], Term | None]) -> Term:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ldsproof.prove.kernel.clamps import of_each_source
+from ldsproof.prove.kernel.clamps import is_fetched, of_each_source
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.doubles import element_in
 from ldsproof.prove.kernel.doubts import Doubt, Evidence
@@ -167,8 +167,15 @@ class _Argument:
             found = self.sums.of(source).place
             return found and eq(place[axis].term - self.operands.row_at("AB"[axis], found[axis].term), 0)
 
-        for demand in (partial(self._is_whole, store), partial(is_along, 0), partial(is_along, 1)):
-            fault = is_stored & ~of_each_source(value, demand)
+        demands = partial(self._is_whole, store), partial(is_along, 0), partial(is_along, 1)
+        faults = [is_stored & ~all_of(of_each_source(value, demand) for demand in demands)]
+        if is_fetched(value):  # one thread at a time; along one axis, many of them are alike
+            has = [*self.tensors["D"].has(place)]
+            pairs = zip(demands, (all_of(has), *has), strict=True)
+            faults = [
+                f for demand, when in pairs for f in in_each_thread(when & ~of_each_source(value, demand))
+            ]
+        for fault in faults:
             self.demands.never(store.guard, fault, store.at, "may store a sum in the place of another")
 
     def _is_whole(self, store: Stored, value: Term) -> Term:
