@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -167,7 +167,8 @@ class _Argument:
             found = self.sums.of(source).place
             return found and eq(place[axis].term - self.operands.row_at("AB"[axis], found[axis].term), 0)
 
-        demands = partial(self._is_whole, store), partial(is_along, 0), partial(is_along, 1)
+        demands: list[Callable[[Term], Term | None]] = [partial(self._is_whole, store)]
+        demands += [partial(is_along, axis) for axis in (0, 1)]
         faults = [is_stored & ~all_of(of_each_source(value, demand) for demand in demands)]
         if is_fetched(value):  # one thread at a time; along one axis, many of them are alike
             has = [*self.tensors["D"].has(place)]
