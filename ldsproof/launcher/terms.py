@@ -54,8 +54,8 @@ class Condition(NamedTuple):
 class Terms:
     """Each parameter is a variable of its own name. A formula means something only within their `ranges`.
 
-    A `Scalar` among the `args` is alpha, beta or a parameter of the activation, for which `emit` has proved
-    every value. Its role is its name.
+    A `Scalar` among the `args` is alpha, beta or a parameter of the activation, which may have any value:
+    the emitter's hinted proof leaves them free. Its role is its name.
     """
 
     def __init__(self, document: Mapping[str, Any]) -> None:

@@ -27,9 +27,9 @@ class _Question(NamedTuple):
 
 
 class Algebra:
-    """`is_contradictory` takes linear arithmetic as SMT-LIB."""
+    """`is_contradictory` takes linear arithmetic as SMT-LIB, and whether a claim hangs on the answer."""
 
-    def __init__(self, group: Workgroup, is_contradictory: Callable[[str], bool]) -> None:
+    def __init__(self, group: Workgroup, is_contradictory: Callable[[str, bool], bool]) -> None:
         self._group, self._is_contradictory = group, is_contradictory
         self._answers: dict[frozenset[Atom], bool] = {}
         self.limits: dict[Term, int] = {}
@@ -42,16 +42,16 @@ class Algebra:
         self.exact = Exact(self._group, self.limits, self._is_impossible)
 
     def _is_impossible(self, test: Atom) -> bool:
-        return self.excludes_tests(normal([test], {}))
+        return self.excludes_tests(normal([test], {}), False)
 
-    def excludes_tests(self, tests: Iterable[Atom]) -> bool:
+    def excludes_tests(self, tests: Iterable[Atom], is_claimed: bool = True) -> bool:
         """They have no columns."""
         known = [test for test in dict.fromkeys(tests) if test is not YES]
         if NO in known or not known:
             return bool(known)
         if (key := frozenset(known)) not in self._answers:
             text = Linear().query([*known, *self._bearing_on(known)])
-            self._answers[key] = self._is_contradictory(text)
+            self._answers[key] = self._is_contradictory(text, is_claimed)
         return self._answers[key]
 
     def _bearing_on(self, tests: Sequence[Atom]) -> list[Atom]:

@@ -80,9 +80,10 @@ class Oracle:
     def algebra(self) -> Algebra:
         return Algebra(self.group, self._is_contradictory)
 
-    def _is_contradictory(self, text: str) -> bool:
+    def _is_contradictory(self, text: str, is_claimed: bool) -> bool:
+        share = (self.effort if is_claimed else Effort()).polynomials
         with suppress(Undecided):
-            return next(self._solutions(Query(text, [], False, True), self.effort.polynomials), None) is None
+            return next(self._solutions(Query(text, [], False, True), share), None) is None
         return False
 
     def staying(self, questions: Sequence[Sequence[Term]]) -> Iterator[int]:
