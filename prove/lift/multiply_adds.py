@@ -89,9 +89,9 @@ class MultiplyAdds:
         return self._sums(words) if found[1] == "add" else self._products(words, guard, at)
 
     def _sums(self, words: list[Term]) -> list[Term]:
-        """Of the words of two values. Nothing, unless they are accumulators."""
+        """Of the words of two values. Nothing, unless they are two accumulators: `x + x` only doubles."""
         count = len(words) // 2
-        if not all(map(self._is_sum, words[::count])):
+        if words[0] is words[count] or not all(map(self._is_sum, words[::count])):
             return []
         serial = self._group.serial()
         return [call(Symbol("added", serial, (n,)), *words[n::count]) for n in range(count)]
