@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ldsproof.emulator.formats import FORMATS
@@ -13,6 +12,7 @@ from ldsproof.launcher.terms import Digit, TensorTerms, Terms
 from ldsproof.model.expr import ONE, Index
 from ldsproof.model.expr.evaluate import value_at
 from ldsproof.model.rounding import ceil_div, round_up
+from ldsproof.support.validation import blaming
 
 # What may stand for a type that few libraries have.
 _STAND_INS = {"xf32": "f32", **dict.fromkeys(("fp4", "fp6", "bf6", "e8m0"), "u8")}
@@ -24,14 +24,6 @@ class Axis(NamedTuple):
     size: int
     stride: int | None
     terms: Digit
-
-
-@contextmanager
-def blaming(role: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(error.cause, role) from None
 
 
 def bind(terms: Terms, forms: Mapping[str, Form]) -> dict[Index, int]:

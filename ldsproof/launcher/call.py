@@ -13,14 +13,14 @@ from ldsproof.audit.device import scalar_bytes
 from ldsproof.audit.launch import OUTPUT_ROLES, Scalar
 from ldsproof.emulator.formats import FORMATS
 from ldsproof.errors import InputError
-from ldsproof.launcher.binding import bind, blaming, reach_bytes
+from ldsproof.launcher.binding import bind, reach_bytes
 from ldsproof.launcher.dlpack import Borrowed, Form, borrow
 from ldsproof.launcher.folder import read_folder
 from ldsproof.launcher.hip import Module, find_runtime
 from ldsproof.launcher.terms import ARGUMENT_GRANULE, POINTER_ALIGNMENT, Number, TensorTerms
 from ldsproof.model.expr.evaluate import value_at
 from ldsproof.support.files import File
-from ldsproof.support.validation import integer, number
+from ldsproof.support.validation import blaming, integer, number
 
 _REMEMBERED_SHAPES = 1024
 

@@ -17,7 +17,7 @@ import math
 import re
 import reprlib
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from difflib import get_close_matches
 from numbers import Real
 from typing import Any, Self, TypeAlias, TypeVar
@@ -140,6 +140,15 @@ def mapping_of(item: Reader[T]) -> Reader[dict[str, T]]:
     return read
 
 
+@contextmanager
+def blaming(key: str) -> Iterator[None]:
+    """Errors that are raised inside name this key."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.cause, key) from None
+
+
 class Section:
     """One mapping of a document. With `allowed`, keys are read in any letter case, no others are taken,
     and null means missing. A subclass adds its format's own readers; its sections are of its class too."""
@@ -180,13 +189,8 @@ class Section:
     def error(self, key: str, cause: str) -> InputError:
         return InputError(cause, self.path_of(key))
 
-    @contextmanager
-    def blaming(self, key: str) -> Iterator[None]:
-        """Errors that are raised inside name this key."""
-        try:
-            yield
-        except InputError as error:
-            raise self.error(key, error.cause) from None
+    def blaming(self, key: str) -> AbstractContextManager[None]:
+        return blaming(self.path_of(key))
 
     def read(self, key: str, reader: Reader[T]) -> T:
         value = self[key]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,17 +29,19 @@ class _Question(NamedTuple):
 class Algebra:
     """`is_contradictory` takes linear arithmetic as SMT-LIB, and whether a claim hangs on the answer."""
 
-    def __init__(self, group: Workgroup, is_contradictory: Callable[[str, bool], bool]) -> None:
+    def __init__(
+        self, group: Workgroup, limits: Mapping[Term, int], is_contradictory: Callable[[str, bool], bool]
+    ) -> None:
         self._group, self._is_contradictory = group, is_contradictory
         self._answers: dict[frozenset[Atom], bool] = {}
-        self.limits: dict[Term, int] = {}
-        self.exact = Exact(group, self.limits, self._is_impossible)
+        self._limits = limits
+        self.forget_ranges()
         facts = [fact for premise in group.launches.premises for fact in assuming(frozenset(), premise) or ()]
         self._premises = normal(map(Exact(group, {}, lambda _: False).test, in_order(facts)), {})
 
-    def limit(self, symbol: Term, most: int) -> None:
-        self.limits[symbol] = most
-        self.exact = Exact(self._group, self.limits, self._is_impossible)
+    def forget_ranges(self) -> None:
+        """For when the limits have changed."""
+        self.exact = Exact(self._group, self._limits, self._is_impossible)
 
     def _is_impossible(self, test: Atom) -> bool:
         return self.excludes_tests(normal([test], {}), False)

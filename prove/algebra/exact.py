@@ -8,6 +8,7 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
+from ldsproof.model.rounding import ceil_div
 from ldsproof.prove.algebra.conditions import (
     at_least_0,
     choice,
@@ -166,7 +167,7 @@ class Exact:
 
     def _free(self, node: Term) -> Poly:
         step = alignment(node.ones)
-        lo, hi = -(-node.lo // step), min(node.hi, self._limits.get(node, node.hi)) // step
+        lo, hi = ceil_div(node.lo, step), min(node.hi, self._limits.get(node, node.hi)) // step
         return as_poly(atom("free", node, lo=lo, hi=hi, varies=bool(node.varies))) * step
 
     def _new_residue(self, node: Term) -> Poly | None:

@@ -17,7 +17,7 @@ _SPLIT: dict[Way, Part] = {("f32", "bf16"): "high", ("f32", "rest", "bf16"): "re
 @lru_cache(maxsize=1 << 14)
 def unconverted(value: Term, kind: str) -> tuple[Term, frozenset[Way]]:
     """An item of this type with each element as it is in memory, and the ways that they came."""
-    name, args = value.value.name if value.op == "call" else value.op, value.args
+    name, args = value.name, value.args
     if name == "element" and kind != "xf32":
         return value, frozenset([(kind,)])
     if name == "ite":

@@ -114,7 +114,7 @@ class Reader:
         raise Unfollowed(f"the epilogue reads as {kind} what is not seen to be a part of the result")
 
     def _double(self, value: Term) -> Real | None:
-        name, args = value.value.name if value.op == "call" else "", value.args
+        name, args = value.name, value.args
         if found := re.fullmatch(r"v_(add|mul|fmac?)_f64", name):
             return _OPERATIONS[found[1]](*(self.read(arg, "f64") for arg in args))
         if name != "double":
@@ -149,7 +149,7 @@ class Reader:
         readers = {"f32": self._float, "i32": self._integer, "bf16": self._upper_half, "i8": self._low_byte}
         if found := kind in readers and readers[kind](value):
             return found
-        name = value.value.name if value.op == "call" else value.op
+        name = value.name
         raise Unfollowed(f"the epilogue makes {kind} by {name}, which is not followed")
 
     def _chosen(self, test: Term, then: Term, otherwise: Term, kind: str) -> Real:
@@ -184,7 +184,7 @@ class Reader:
         return half.lo & 0x7FFF > 0x7F80 if half.number is not None else half is item(source | _QUIET, 16, 16)
 
     def _float(self, value: Term) -> Real | None:
-        name, args = value.value.name if value.op == "call" else "", value.args
+        name, args = value.name, value.args
         if (found := re.fullmatch(r"[sv]_(\w+?)(_num)?_f32", name)) and found[1] in _OPERATIONS:
             return _OPERATIONS[found[1]](*(self.read(arg, "f32") for arg in args))
         if name == "v_cvt_f32_i32":

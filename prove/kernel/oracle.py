@@ -59,7 +59,7 @@ class Oracle:
         self._untried: dict[Conditions, list[_Method]] = {}
         self._values: dict[tuple[Conditions, tuple[Term, ...], int], list[list[int]] | None] = {}
         self._requests = Counter[object]()
-        self._narrow: dict[Term, Term] = {}
+        self._limits: dict[Term, int] = {}  # of the turns
         self._reached: dict[tuple[Term, Term], list[Term]] = {}
 
     def excludes(self, conditions: Iterable[Term], thorough: bool = False) -> bool:
@@ -78,7 +78,7 @@ class Oracle:
 
     @cached_property
     def algebra(self) -> Algebra:
-        return Algebra(self.group, self._is_contradictory)
+        return Algebra(self.group, self._limits, self._is_contradictory)
 
     def _is_contradictory(self, text: str, is_claimed: bool) -> bool:
         share = (self.effort if is_claimed else Effort()).polynomials
@@ -101,15 +101,16 @@ class Oracle:
                     most for most in TURN_LIMITS if self.rules_out((*in_order(guard), ~ult(turn, most + 1)))
                 )
                 if (most := next(limits, None)) is not None:
-                    self.algebra.limit(turn, most)
-                    self._narrow[turn] = call(turn.value._replace(hi=most, ones=most), width=64)
+                    self._limits[turn] = most
+                    self.algebra.forget_ranges()
 
     @property
     def limits_all_turns(self) -> bool:
-        return self._narrow.keys() >= self.continued.keys()
+        return self._limits.keys() >= self.continued.keys()
 
     def narrowed(self, term: Term) -> Term:
-        return substituted(term, self._narrow) if self._narrow else term
+        turns = {t: call(t.value._replace(hi=most, ones=most), width=64) for t, most in self._limits.items()}
+        return substituted(term, turns) if turns else term
 
     def _try_next(self, key: Conditions) -> None:
         method, self._excluded[key] = self._untried[key].pop(0), False

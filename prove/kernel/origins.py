@@ -43,7 +43,7 @@ class Axis(NamedTuple):
 
 
 def is_call(term: Term, name: str) -> bool:
-    return term.op == "call" and term.value.name == name
+    return term.op == "call" and term.name == name
 
 
 @lru_cache(maxsize=1 << 15)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ldsproof.model.rounding import round_up
 from ldsproof.prove.kernel.clamps import is_fetched, of_each_source
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.doubles import element_in
@@ -140,7 +141,7 @@ class _Argument:
             address, value = reach.address + byte, element_in(words, byte, size)
             place, is_stored = (
                 result.place_of(address),
-                reach.has(-(-(byte + size) // reach.unit) * reach.unit),
+                reach.has(round_up(byte + size, reach.unit)),
             )
             is_right = ite(
                 all_of(result.has(place)),

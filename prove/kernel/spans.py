@@ -11,6 +11,7 @@ from math import gcd
 from typing import NamedTuple
 
 from ldsproof.model.hardware.dtypes import DType
+from ldsproof.model.rounding import ceil_div
 from ldsproof.prove.kernel.converted import Way, unconverted
 from ldsproof.prove.kernel.origins import by_tensor, is_call, item
 from ldsproof.prove.lift.terms import ZERO, Term
@@ -41,7 +42,7 @@ def spans(words: Sequence[Term], kind: DType, count: int, is_run: Callable[[Span
     def cut(first: int, end: int) -> Iterator[Span]:
         value, items = (
             item(words[first // 32], first % 32, end - first),
-            range(first // size, -(-end // size)),
+            range(first // size, ceil_div(end, size)),
         )
         ways = frozenset[Way]([(kind.name,)])
         if end - first == size and len(items) == 1:

@@ -54,6 +54,8 @@ def note_estimate(group: Workgroup, rough: Term) -> None:
 
 
 def _note_quotient(group: Workgroup, dividend: Term, by: Term, rough: Term) -> None:
+    if dividend.newest or by.newest:  # what is known of a loop's symbols changes, and an alias stays
+        return
     if not (group.never(eq(by, 0)) and group.never(~ult(dividend, EXACT_IN_F32))):
         return
     if by.op != "const" and group.never(~ult(dividend, by)):

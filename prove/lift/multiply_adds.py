@@ -32,10 +32,6 @@ def multiply_add_of(ins: Decoded) -> str:
     return "v_fma_f64" if ins.name.endswith("f64") else "v_fma_f32"
 
 
-def _name(term: Term) -> str:
-    return term.value.name if term.op == "call" else ""
-
-
 class MultiplyAdds:
     def __init__(self, group: Workgroup, trace: Trace) -> None:
         operands = [region for region in group.launches.regions if region.role in ("A", "B")]
@@ -44,16 +40,16 @@ class MultiplyAdds:
         self._is_operand = cache(self._holds_elements)
 
     def _holds_elements(self, term: Term) -> bool:
-        if (name := _name(term)) == "input":
+        if (name := term.name) == "input":
             return not self._pointers.isdisjoint(symbols_in(term.args))
         is_passed_on = name in ("", "moved", "v_sub_f32") or name.startswith(_CONVERSIONS)
         return is_passed_on and any(self._is_operand(arg) for arg in term.args if arg.width == 32)
 
     def _is_sum(self, term: Term) -> bool:
-        if (name := _name(term)) == "moved" or term.op == "ite":
+        if (name := term.name) == "moved" or term.op == "ite":
             return any(map(self._is_sum, term.args[1:]))
         if name == "carried" and (recurrence := self._trace.recurrences.get(term.value)):
-            return _name(recurrence.then) == "product"
+            return recurrence.then.name == "product"
         return name in ("product", "added")
 
     def before(self, frame: Frame, ins: Decoded, guard: Guard, at: int) -> Results:
@@ -80,7 +76,7 @@ class MultiplyAdds:
         return results
 
     def _renamed(self, value: Term, guard: Guard, at: int) -> list[Term]:
-        found = re.fullmatch(f"v_(fmac?|add)_{self._accumulator}", _name(value))
+        found = re.fullmatch(f"v_(fmac?|add)_{self._accumulator}", value.name)
         if not found:
             return [self._timeless(value)] if self._is_operand(value) else []
         words, size = list(value.args), 1 + (self._accumulator == "f64")
@@ -110,11 +106,11 @@ class MultiplyAdds:
         """Where the mode never changes, a conversion is one function, and a loop can carry its results."""
 
         def renamed(node: Term, args: list[Term]) -> Term | None:
-            is_conversion = _name(node).startswith(_CONVERSIONS)
+            is_conversion = node.name.startswith(_CONVERSIONS)
             return call(node.value._replace(serial=0, key=()), *args) if is_conversion else None
 
         if not self._group.keeps_float_mode:
             return value
         return rewritten(
-            value, lambda node: node.newest and node.width == 32 and _name(node) != "input", renamed
+            value, lambda node: node.newest and node.width == 32 and node.name != "input", renamed
         )

@@ -79,6 +79,11 @@ class Node:
         return self.value.array if self.varies else self.value
 
     @property
+    def name(self) -> str:
+        """Of a call its symbol's, and else the operation."""
+        return self.value.name if self.op == "call" else self.op
+
+    @property
     def number(self) -> int | None:
         """Its value, if that is known and the same in all threads."""
         return self.lo if self.lo == self.hi else None

@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ldsproof.model.rounding import ceil_div
 from ldsproof.prove.lift.nodes import BY_LANE, Node, Symbol, intern, packed
 from ldsproof.prove.lift.ranges import alignment, centred
 
@@ -174,7 +175,7 @@ def _by_reciprocal(product: Term, shift: int) -> Term | None:
     if product.op != "sum" or len(product.args) > 1 or product.value[0] < 2:
         return None
     [value], [factor] = product.args, product.value
-    divisor = -(-(1 << shift) // factor)
+    divisor = ceil_div(1 << shift, factor)
     if (
         divisor < 3
         or value.hi * factor >> product.width
