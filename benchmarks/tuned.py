@@ -102,6 +102,7 @@ def _triton(problem: Problem, waves: int) -> Figures:
 
 def _rows(problem: Problem, args: argparse.Namespace) -> Iterator[tuple[str, Figures]]:
     yield "ldsproof", ours(problem)
+    yield "ldsproof, unrolled", ours(problem._replace(keys=problem.keys | {"ExpandPointerSwap": True}))
     if args.aiter and problem.aiter:
         yield "AITER", _aiter(problem, args.aiter)
     if args.triton and problem.triton_types:
