@@ -64,6 +64,6 @@ class Demands:
             yield Doubt(conditions, (at,), f"{self.evidence.at(at)} {text}")
 
 
-def general_cases(term: Term) -> list[Term]:
+def general_cases(term: Term, since: int = 0) -> list[Term]:
     """What it is on each side of its choices, with those that have the newest symbols first."""
-    return sorted(dict.fromkeys(islice(sides_of(term), _MOST_CASES)), key=lambda case: -case.newest)
+    return sorted(dict.fromkeys(islice(sides_of(term, since), _MOST_CASES)), key=lambda case: -case.newest)

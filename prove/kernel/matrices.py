@@ -15,7 +15,7 @@ from ldsproof.prove.kernel.strides import in_parameters
 from ldsproof.prove.lift.footprints import spread
 from ldsproof.prove.lift.launches import Region, Workgroup
 from ldsproof.prove.lift.ranges import centred
-from ldsproof.prove.lift.rewrite import rewritten, substituted, symbols_in
+from ldsproof.prove.lift.rewrite import rewritten, symbols_in
 from ldsproof.prove.lift.terms import FALSE, ZERO, Term, apply, const, ite, linear, resize, ult, weighted
 
 Place = tuple[Axis, Axis]
@@ -106,7 +106,7 @@ class Matrix:
     def _by_strides(self, offset: Term) -> tuple[dict[int, Axis], Term]:
         """The indices whose strides are parameters, and what is left."""
         rest = _without_edges(offset)
-        rest = rest if self.batch is ZERO else substituted(rest, {self.batch: ZERO})
+        rest = rest if self.batch is ZERO else _in_first_batch(rest, self.batch)
         axes: dict[int, Axis] = {}
         for n, stride in enumerate(self._strides):
             if not (form := in_parameters(stride)) or len(form[0]) > 1:
@@ -156,6 +156,15 @@ def _with_factor(offset: Term, factor: Term, value: int) -> Term:
             node.width > 1 and node.op not in ("div", "rem", "shr") and (node is factor or node.op != "call")
         ),
         lambda node, _: number if node is factor else None,
+    )
+
+
+def _in_first_batch(offset: Term, batch: Term) -> Term:
+    """Where the batch's number picks something else, such as the first k, it stays."""
+    return rewritten(
+        offset,
+        lambda node: node is batch or (node.width > 1 and node.op in ("sum", "mul", "resize", "ite", "shr")),
+        lambda node, _: ZERO if node is batch else None,
     )
 
 

@@ -189,7 +189,7 @@ def _turns_of_k(turn: Term, step: Sum) -> list[Term]:
     """A guess for each stretch in which k rises by equal steps. A staggered loop has two."""
     counter, stretches = resize(turn, 32), defaultdict[Term, list[Term]](list)
     for origin, distances in step.runs:
-        for case in general_cases(origin):
+        for case in general_cases(origin, turn.newest):
             if linear(case)[0].get(counter, 0) > 0:
                 stretches[case - linear(case)[1]].append(case + min(distances))
     if not stretches:
