@@ -97,7 +97,8 @@ class Execution:
             return
         wanted, at_once, check = self._skeleton.pop(0)
         if found != wanted:
-            kind = Fault if found.split()[-1] == wanted.split()[-1] else Unmodelled  # on another condition
+            is_other_schedule = not self._in_epilogue and found.split()[-1] != wanted.split()[-1]
+            kind = Unmodelled if is_other_schedule else Fault
             raise kind(f"the control flow is not prologue, loop, tail and epilogue: {wanted} is next")
         require(adjacent or not at_once, f"instructions stand between {found} and the branch before it")
         check()

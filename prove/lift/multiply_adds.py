@@ -42,7 +42,7 @@ class MultiplyAdds:
     def _holds_elements(self, term: Term) -> bool:
         if (name := term.name) == "input":
             return not self._pointers.isdisjoint(symbols_in(term.args))
-        is_passed_on = name in ("", "moved", "v_sub_f32") or name.startswith(_CONVERSIONS)
+        is_passed_on = term.op != "call" or name in ("moved", "v_sub_f32") or name.startswith(_CONVERSIONS)
         return is_passed_on and any(self._is_operand(arg) for arg in term.args if arg.width == 32)
 
     def _is_sum(self, term: Term) -> bool:
