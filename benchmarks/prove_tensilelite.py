@@ -23,7 +23,7 @@ MAPPING = 8 | 1 << 16  # with no XCC remapping
 
 def contract(path: Path, alpha: float, beta: float, stride: int) -> dict[str, Any]:
     """Leading dimensions and batch strides are free. Rows that lie side by side fill a load, and if those of
-    both operands do, N is whole loads."""
+    both operands do, M and N are whole loads."""
     document, _ = TensileLaunches(read_kernels(str(path))[0], "{}").contract()
     args, parameters, assumed = {arg["name"]: arg for arg in document["args"]}, document["parameters"], []
     for size in parameters.values():
@@ -32,7 +32,7 @@ def contract(path: Path, alpha: float, beta: float, stride: int) -> dict[str, An
         tensor, pitch, apart = args[role], f"ld{role.lower()}", f"batch{role}"
         outer = int(tensor["strides"][0] == 1)
         if role in "AB" and outer:
-            step = WIDEST_LOAD if parameters["M"]["min"] == WIDEST_LOAD else 1
+            step = WIDEST_LOAD if args["A"]["strides"][-2] == args["B"]["strides"][-2] == 1 else 1
             parameters[tensor["shape"][0]] |= {"min": WIDEST_LOAD, "step": step}
         parameters[pitch] = {"min": 1, "max": stride if role in "AB" else min(stride, 1 << 20)}
         parameters[apart] = {"min": 1, "max": (1 << 32) - 1}

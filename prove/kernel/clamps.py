@@ -16,7 +16,7 @@ import numpy as np
 from ldsproof.prove.lift.arithmetic import smaller
 from ldsproof.prove.lift.nodes import postorder
 from ldsproof.prove.lift.ranges import alignment
-from ldsproof.prove.lift.terms import TRUE, Term, ite, resize
+from ldsproof.prove.lift.terms import Term, ite, resize
 
 
 def clamped_width(address: Term, rows: Term) -> int:
@@ -38,23 +38,20 @@ def row_at(place: Term, rows: Term, width: int) -> Term:
 
 
 @lru_cache(maxsize=1 << 12)
-def is_fetched(value: Term) -> bool:
+def _is_fetched(value: Term) -> bool:
     """Whether the launch decides which threads take another accumulator."""
     if value.op != "ite":
         return False
     return (value.args[0].op != "const" and bool(value.args[0].varies)) or any(
-        map(is_fetched, value.args[1:])
+        map(_is_fetched, value.args[1:])
     )
 
 
-def of_each_source(value: Term, condition: Callable[[Term], Term | None]) -> Term:
-    """A condition on whichever accumulator is taken. Where it is None, any will do."""
+def of_each_source(value: Term, condition: Callable[[Term], Term]) -> Term:
+    """A condition on whichever accumulator is taken."""
 
     @cache
-    def of(node: Term) -> Term | None:
-        if not is_fetched(node):
-            return condition(node)
-        then, otherwise = map(of, node.args[1:])
-        return ite(node.args[0], then, otherwise) if then and otherwise else then or otherwise
+    def of(node: Term) -> Term:
+        return ite(node.args[0], *map(of, node.args[1:])) if _is_fetched(node) else condition(node)
 
-    return of(value) or TRUE
+    return of(value)

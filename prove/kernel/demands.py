@@ -44,19 +44,11 @@ class Demands:
             self.never(guard, ~eq(axis.origin, origin + shift), at, "may mix different tiles")
         return Axis(origin, axis.table + centred(shift, 32))
 
-    def _is_plainly_excluded(self, guard: Guard, conditions: tuple[Term, ...]) -> bool:
-        """Where waves have parted and met again, the guard has long conditions that say little."""
-        plain = [part for part in in_order(guard) if part.op != "ite" or len(part.atoms or ()) == 1]
-        is_long = any(part.op == "ite" and not part.atoms for part in guard)
-        is_small = not any(part.varies or part.newest for part in conditions)
-        return is_long and is_small and self.evidence.oracle.rules_out([*plain, *conditions])
-
     def doubts(self) -> Iterator[Doubt]:
         """Many are excluded whatever the path, and without their guards more of them are alike."""
         oracle, faults = self.evidence.oracle, list(self._faults.items())
         bare = [(fault, *hints, threads) for (_, fault, hints), (*_, threads) in faults]
         left = oracle.algebra.roughly_staying(bare)
-        left = [n for n in left if not self._is_plainly_excluded(faults[n][0][0], bare[n])]
         faults, questions = [faults[n] for n in left], [(*in_order(faults[n][0][0]), *bare[n]) for n in left]
         for number in oracle.staying(questions):
             (guard, fault, _), (at, text, threads) = faults[number]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ldsproof.model.rounding import round_up
-from ldsproof.prove.kernel.clamps import is_fetched, of_each_source
+from ldsproof.prove.kernel.clamps import of_each_source
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.doubles import element_in
 from ldsproof.prove.kernel.doubts import Doubt, Evidence
@@ -164,21 +164,13 @@ class _Argument:
         return cells
 
     def _is_own_sum(self, value: Term, place: Place, store: Stored, is_stored: Term) -> None:
-        def is_along(axis: int, source: Term) -> Term | None:
-            found = self.sums.of(source).place
-            return found and eq(place[axis].term - self.operands.row_at("AB"[axis], found[axis].term), 0)
+        def is_own(source: Term) -> Term:
+            is_whole, found = self._is_whole(store, source), self.sums.of(source).place or ()
+            held = (self.operands.row_at(role, axis.term) for role, axis in zip("AB", found, strict=False))
+            return is_whole & all_of(eq(mine.term - row, 0) for mine, row in zip(place, held, strict=False))
 
-        demands: list[Callable[[Term], Term | None]] = [partial(self._is_whole, store)]
-        demands += [partial(is_along, axis) for axis in (0, 1)]
-        faults = [is_stored & ~all_of(of_each_source(value, demand) for demand in demands)]
-        if is_fetched(value):  # one thread at a time; along one axis, many of them are alike
-            has = [*self.tensors["D"].has(place)]
-            pairs = zip(demands, (all_of(has), *has), strict=True)
-            faults = [
-                f for demand, when in pairs for f in in_each_thread(when & ~of_each_source(value, demand))
-            ]
-        for fault in faults:
-            self.demands.never(store.guard, fault, store.at, "may store a sum in the place of another")
+        fault = is_stored & ~of_each_source(value, is_own)
+        self.demands.never(store.guard, fault, store.at, "may store a sum in the place of another")
 
     def _is_whole(self, store: Stored, value: Term) -> Term:
         """When a sum is. Unless it is empty, that is demanded here, of all threads at once."""
