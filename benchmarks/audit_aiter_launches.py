@@ -71,7 +71,7 @@ def bf16_gemm(name: str, size: tuple[int, int] | None = None, tiles: int = 1) ->
         pitch, bias = n * _BITS[dtype] // 8, _tensor("bias", "bf16", 1, n) if is_small else _NULL
         args: list[Json | int] = [result, _NULL, _tensor("A", "bf16", m, k), b, _f32(1), _f32(0)]
         args += [pitch, 0, pitch, 0, 2 * k, 0, 2 * k, 0, m, n, k, parts, int(dtype == "bf16")]
-        args += [bias, int(is_small), _buffer("semaphore", 4096)]
+        args += [bias, int(is_small), _buffer("semaphore", 1 << 16)]
         return _launch([tiles, ceil_div(m, height), parts], 256, args, rounding="rna" if is_small else "rne")
 
     return {"": launch(1, "bf16"), **({"split": launch(2, "f32")} if is_small else {})}
