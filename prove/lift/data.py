@@ -50,15 +50,10 @@ class DataMachine(ValueMachine):
             if r.dimensions and not r.is_writable
             for s in symbols_in([r.start])
         }
-        self._state: State | None = None
         self._multiply_adds = MultiplyAdds(group, trace)
 
     def registers_at_entry(self) -> dict[int, Term]:
         return super().registers_at_entry() | {STORES: ZERO}
-
-    def advance(self, state: State, gang: Gang) -> list[State]:
-        self._state = state
-        return super().advance(state, gang)
 
     def _branch(self, state: State, gang: Gang, frame: Frame, step: Step) -> Iterator[State]:
         if step.role.ins.name.startswith(("s_endpgm", "s_trap")):
@@ -66,7 +61,7 @@ class DataMachine(ValueMachine):
         return super()._branch(state, gang, frame, step)
 
     def _evaluate(self, frame: Frame, step: Step) -> None:
-        ins, place = step.role.ins, (self._state.guard if self._state else frozenset(), step.last)
+        ins, place = step.role.ins, (self._guard, step.last)
         if ins.unit == "matrix":
             return self._multiply(frame, step)
         if results := conversion(frame, ins) or self._multiply_adds.before(frame, ins, *place):
@@ -80,14 +75,14 @@ class DataMachine(ValueMachine):
 
     def _multiply(self, frame: Frame, step: Step) -> None:
         ins = step.role.ins
-        if len(ins.operands) < 4 or frame.active is not TRUE or not self._state:
+        if len(ins.operands) < 4 or frame.active is not TRUE:
             return frame.forget(ins.writes)
         result, first, second, start, *scales = ins.operands
         if re.match("v_s(mfmac|wmmac)", ins.name):  # it adds in place, and has indices
             start, scales = result, [start]
         serial, sources = self.group.serial(), (first, second, *scales)
         operands = tuple(tuple(map(frame.get, source.registers)) for source in sources)
-        self._trace.products[serial] = Product(self._state.guard, step.last, operands)
+        self._trace.products[serial] = Product(self._guard, step.last, operands)
         starts = [*map(frame.get, start.registers)] or [frame.read(start)] * result.count
         for n, (register, value) in enumerate(zip(result.registers, starts, strict=False)):
             frame.write(
