@@ -147,7 +147,7 @@ class Gemm:
             self.layout.target, arguments.pointer(vector.role) + size * first, size * count
         )
 
-    def vector_offset(self, vector: Vector, slot: tuple[int, ...]) -> Index:
+    def vector_offset(self, vector: Vector, slot: tuple[Formula, ...]) -> Index:
         return ZERO if vector.axis is None else vector.dtype.bits // 8 * self._result_at(slot)[vector.axis]
 
     def _wide_rows(self, name: str) -> Index:
@@ -225,11 +225,11 @@ class Gemm:
     def result(self) -> tuple[Index, Index, Index]:
         return self.issued.result()
 
-    def _result_of_slot(self, slot: tuple[int, ...]) -> tuple[Index, ...]:
+    def _result_of_slot(self, slot: tuple[Formula, ...]) -> tuple[Index, ...]:
         point = dict(zip(self.product.result_slots, slot, strict=True))
         return tuple(formula.subs(point) for formula in self.result)
 
-    def output_offsets(self, name: str, slot: tuple[int, ...]) -> tuple[Index, Index]:
+    def output_offsets(self, name: str, slot: tuple[Formula, ...]) -> tuple[Index, Index]:
         """Two terms whose sum is an accumulator's place in C or D, or is out of range at an edge.
         Of the threads that share a sum, the one with the first part of the K tile stores it."""
         m, n, part = self._result_at(slot)

@@ -7,23 +7,29 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ldsproof.model.expr import ZERO, Index, all_of, by_name, equal, select, total, variable
+from ldsproof.model.expr import ONE, ZERO, Index, all_of, by_name, equal, select, total, variable
+from ldsproof.model.expr.evaluate import Point
 from ldsproof.model.gemm import arguments
 from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.gemm.workgroup import Gemm
 from ldsproof.model.hardware.descriptors import buffer_descriptor
 from ldsproof.model.hardware.targets import WORD
-from ldsproof.prove.emitted import orders
+from ldsproof.prove.emitted import memory, orders
 from ldsproof.prove.engine.claims import Always
+from ldsproof.prove.engine.congruence import Congruence
 from ldsproof.prove.engine.decide import Obligation, Part, Witness
 from ldsproof.prove.verdict import Counterexample
 
 MaskUse = tuple[Stream, int, int, int]  # and the tile, the step and the register of the operand
+_WHOLE = WORD * WORD  # a modulus that no address or size reaches
 
 
-def _part(claim: Index, otherwise: str) -> Part:
+def _part(claim: Index, otherwise: str, settled: Point | None = None) -> Part:
+    """`settled` has the values of variables that the claim has lost."""
+
     def explain(at: Witness) -> Counterexample:
-        values = {v.name: at(v) for v in by_name(claim.variables)}
+        point = {**{v: at(v) for v in claim.variables}, **(settled or {})}
+        values = {v.name: point[v] for v in by_name(point)}
         return Counterexample(f"{otherwise} ({', '.join(f'{k} {n}' for k, n in values.items())})", values)
 
     return Part(Always(claim), explain)
@@ -91,7 +97,23 @@ def _parts(gemm: Gemm) -> Iterator[Part]:
         yield _part((part > 0) <= all_of(gemm.ignores_c, *is_empty).subs(at), "C or the bias is added twice")
 
 
-def obligation(gemm: Gemm, masks: Iterable[MaskUse]) -> Obligation:
+def _in_memory(gemm: Gemm) -> Iterator[Part]:
+    congruence = Congruence((gemm.layout.threads.wave, gemm.layout.threads.lane))
+    for found, value, otherwise in dict.fromkeys(
+        each for each in memory.wanted(gemm) if each[0] is not each[1]
+    ):
+        if found.op == value.op == "select" and found.args[1:] == value.args[1:]:
+            found, value = equal(found.args[0], value.args[0]), ONE
+        if value is not ONE and (conditions := congruence.conditions(found, value, _WHOLE)) is not None:
+            yield from (_part(condition, otherwise) for condition in conditions)
+            continue
+        found, value = (memory.plainly(gemm, formula) for formula in (found, value))
+        claim, trial = (Always(found), {}) if value is ONE else congruence.refutable(found, value, _WHOLE)
+        yield _part(claim.claim, otherwise, trial)
+    yield _part(all_of(*congruence.lemmas), "two spellings of a formula differ")
+
+
+def obligations(gemm: Gemm, masks: Iterable[MaskUse]) -> Iterator[Obligation]:
     order, product = gemm.order, gemm.product
     ordered = (*orders.tiles_of_d(order, product), *orders.tiles_along_k(order, product, gemm.iteration))
     parts = (
@@ -101,6 +123,8 @@ def obligation(gemm: Gemm, masks: Iterable[MaskUse]) -> Obligation:
         *_parts(gemm),
         *(_part(*each) for each in ordered),
     )
-    return Obligation(
+    yield Obligation(
         "coverage", None, "each k below K is summed once, and each element of D stored once", parts
     )
+    name = "each access to global memory finds its element, or is cut off where the tensor has none"
+    yield Obligation("bounds", None, name, tuple(_in_memory(gemm)))

@@ -85,5 +85,6 @@ def results(program: Program, options: Options) -> list[Result]:
     if stopped:
         return stopped
     # The lowering is proved only against formulas that are right.
-    edge = decide(edges.obligation(checks.gemm, checks.masks), replace(options, engine="enumerate"))
-    return found if edge.status is Status.PROVED else [edge, *found]
+    quick = replace(options, engine="enumerate")
+    judged = (decide(obligation, quick) for obligation in edges.obligations(checks.gemm, checks.masks))
+    return [*(edge for edge in judged if edge.status is not Status.PROVED), *found]
