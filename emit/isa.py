@@ -50,11 +50,13 @@ def kind_of(op: str) -> Kind:
     return next(kind for prefixes, kind in _KINDS if op.startswith(prefixes))
 
 
-@cache
-def _has_result(op: str) -> bool:
-    if kind_of(op) in ("label", "branch", "control", "tensor"):
-        return False
-    return not any(word in op for word in ("s_cmp", "_store", "_atomic", "ds_write", "v_nop"))
+@lru_cache(maxsize=1 << 12)
+def _traits(op: str, modifiers: str) -> tuple[Kind, bool, bool, bool, bool]:
+    """Its kind; and whether it loads to LDS, has a result, reads that too, and trades."""
+    kind, loads_to_lds = kind_of(op), modifiers.endswith(" lds") or "to_lds" in op
+    has_result = kind not in ("label", "branch", "control", "tensor") and not loads_to_lds
+    has_result &= not any(word in op for word in ("s_cmp", "_store", "_atomic", "ds_write", "v_nop"))
+    return kind, loads_to_lds, has_result, op.startswith(_READ_THEIR_RESULT), op.startswith(TRADE)
 
 
 class Instruction:
@@ -71,12 +73,11 @@ class Instruction:
     ) -> None:
         self.op, self.operands, self.modifiers = op, operands, modifiers
         self.comment, self.annotation = comment, annotation
-        self.loads_to_lds = modifiers.endswith(" lds") or "to_lds" in op
-        self.kind, first = kind_of(op), operands[0] if _has_result(op) and not self.loads_to_lds else None
-        self.result = first if isinstance(first, Register) else None
-        self.sources = operands if self.result is None or op.startswith(_READ_THEIR_RESULT) else operands[1:]
+        self.kind, self.loads_to_lds, has_result, reads_result, trades = _traits(op, modifiers)
+        self.result = first if has_result and isinstance(first := operands[0], Register) else None
+        self.sources = operands if self.result is None or reads_result else operands[1:]
         self.reads = registers_in(self.sources)
-        self.writes = self.reads if op.startswith(TRADE) else words(self.result) if self.result else ()
+        self.writes = self.reads if trades else words(self.result) if self.result else ()
 
     def with_operands(self, operands: Iterable[Operand]) -> Instruction:
         return Instruction(self.op, tuple(operands), self.modifiers, self.comment, self.annotation)
@@ -92,6 +93,7 @@ def _printed(operand: Operand) -> str:
     return hex(operand) if isinstance(operand, int) and operand > 0xFFFF else str(operand)
 
 
+@lru_cache(maxsize=1 << 14)
 def registers_in(operands: tuple[Operand, ...]) -> tuple[Register, ...]:
     """Each single register that the operands name."""
     return tuple([word for operand in operands if isinstance(operand, Register) for word in words(operand)])

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ldsproof import inputs, prove
 from ldsproof.asm.magic import KERNEL_SUFFIXES, is_kernel
@@ -57,8 +57,7 @@ class Outcome(TrueIfItHolds):
         return cls(report.status, report=report)
 
 
-@dataclass(frozen=True)
-class Proof:
+class Proof(NamedTuple):
     """A layout, the kernel if one was emitted, and the verdicts on both."""
 
     layout: Layout

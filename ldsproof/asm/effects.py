@@ -181,34 +181,42 @@ def _row(name: str) -> _Row:
     return next((row for row in _ROWS if re.fullmatch(row.pattern, name)), _Row("", "unknown"))
 
 
-def _letters(ins: Instruction, row: _Row) -> tuple[str, list[str]]:
+class _Spelling(NamedTuple):
+    """All that decides what an instruction does with each operand."""
+
+    name: str
+    operands: int
+    lanes: int
+    returns: bool  # an atomic gives back the old value only if it is asked to
+    to_lds: bool
+
+
+def _letters(ins: _Spelling, row: _Row) -> tuple[str, list[str]]:
     """The row's letters and implicit registers, as this instruction's operands and modifiers settle them."""
-    name, count, letters, implicit = ins.name, len(ins.texts), row.operands, row.implicit.split()
-    if letters[:1] == "?":  # an atomic gives back the old value only if it is asked to
+    name, count, letters, implicit = ins.name, ins.operands, row.operands, row.implicit.split()
+    if letters[:1] == "?":
         returned = "b" if name.startswith(("s_", "buffer_")) else "w"
-        letters = (returned if _RETURNS.search(ins.rest) else "r") + "r"
-    elif name.startswith("buffer_load") and "lds" in ins.modifiers:
+        letters = (returned if ins.returns else "r") + "r"
+    elif name.startswith("buffer_load") and ins.to_lds:
         letters, implicit = "r", ["m0<"]
     elif name.startswith("v_cmp"):
         sets_exec = name.startswith("v_cmpx")
         implicit += ["exec"] if sets_exec else []
         if count == 2:
             letters = "r"
-            implicit += [] if sets_exec and ins.program.lanes == 32 else ["vcc"]
+            implicit += [] if sets_exec and ins.lanes == 32 else ["vcc"]
     elif name.startswith("v_cndmask") and count == 3:
         implicit.append("vcc<")
     elif name.startswith("s_cbranch"):
         implicit.append(re.sub(r"s_cbranch_(scc|vcc|exec).*", r"\1<", name))
-    elif "_movrel" in name:
-        ins.expect(2)
     if row.unit in _VECTOR_UNITS:
         implicit.append("exec<")
     return letters and letters.ljust(count, letters[-1])[:count], implicit
 
 
-def _slots(ins: Instruction, unit: Unit, letters: str) -> list[int | None]:
+def _slots(name: str, unit: Unit, letters: str) -> list[int | None]:
     """For each operand, the field of s_set_vgpr_msb that extends it."""
-    name, has_result = ins.name, letters[:1] in ("w", "b", "p")
+    has_result = letters[:1] in ("w", "b", "p")
     slots: list[int | None] = [SRC0, SRC1, SRC2]
     if name.startswith("v_") and letters.startswith("ww"):
         slots[:0] = [DST, None]
@@ -227,12 +235,24 @@ def _implicit(names: Iterable[str], lanes: int) -> list[int]:
     return [places[name][0] + n for name in names for n in range(places[name][1])]
 
 
+class _Shape(NamedTuple):
+    uses: tuple[tuple[str, int | None], ...]  # each operand's letter and slot
+    results: int
+    least: int  # operands
+    reads: list[int]  # implicitly
+    writes: list[int]
+
+
 @cache
-def _implicit_uses(names: tuple[str, ...], lanes: int) -> tuple[tuple[int, ...], ...]:
-    """The registers that are read, and those that are written."""
-    read = [name[:-1] for name in names if name[-1] == "<"]
-    written = [name for name in names if name[-1] != "<"]
-    return tuple(_implicit(read, lanes)), tuple(_implicit(written, lanes))
+def _shape(ins: _Spelling) -> _Shape:
+    letters, implicit = _letters(ins, row := _row(ins.name))
+    return _Shape(
+        tuple(zip(letters, _slots(ins.name, row.unit, letters), strict=False)),
+        len(letters) - len(letters.lstrip("wbp")),
+        1 if _ONE_OPERAND.search(ins.name) else _LEAST_OPERANDS.get(row.unit, len(row.operands)),
+        _implicit((name[:-1] for name in implicit if name[-1] == "<"), ins.lanes),
+        _implicit((name for name in implicit if name[-1] != "<"), ins.lanes),
+    )
 
 
 def _operand(ins: Instruction, position: int, letter: str, slot: int | None) -> Operand:
@@ -250,23 +270,24 @@ def relative_operands(name: str) -> list[int]:
     return [position for position, letter in enumerate("ds") if letter in indexed]
 
 
-def _check_operands(ins: Instruction, row: _Row, operands: tuple[Operand, ...]) -> None:
+def _check_operands(ins: Instruction, unit: Unit, least: int, operands: tuple[Operand, ...]) -> None:
     """No assembler has seen plain text, and whoever takes a Decoded relies on this much."""
-    least = 1 if _ONE_OPERAND.search(ins.name) else _LEAST_OPERANDS.get(row.unit, len(row.operands))
     if len(operands) < least:
         raise ins.invalid(f"expected at least {least} operand(s), found {len(operands)}")
-    if row.unit not in _VECTOR_UNITS and any(operand.is_vector for operand in operands):
+    if unit not in _VECTOR_UNITS and any(operand.is_vector for operand in operands):
         raise ins.invalid("takes scalar registers")
 
 
 def _single(ins: Instruction) -> Decoded:
     row = _row(ins.name)
-    letters, implicit = _letters(ins, row)
-    slots = _slots(ins, row.unit, letters)
-    operands = tuple(_operand(ins, n, letter, slots[n]) for n, letter in enumerate(letters))
-    _check_operands(ins, row, operands)
-    reads, writes = map(list, _implicit_uses(tuple(implicit), ins.program.lanes))
-    for letter, operand in zip(letters, operands, strict=True):
+    if "_movrel" in ins.name:
+        ins.expect(2)
+    returns = row.operands[:1] == "?" and bool(_RETURNS.search(ins.rest))
+    shape = _shape(_Spelling(ins.name, len(ins.texts), ins.program.lanes, returns, "lds" in ins.modifiers))
+    operands = tuple([_operand(ins, n, *use) for n, use in enumerate(shape.uses)])
+    _check_operands(ins, row.unit, shape.least, operands)
+    reads, writes = shape.reads.copy(), shape.writes.copy()
+    for (letter, _), operand in zip(shape.uses, operands, strict=True):
         if operand.count and operand.index != NULL:
             reads += operand.registers if letter in "rb" else ()
             writes += operand.registers if letter in "wbp" else ()
@@ -276,14 +297,13 @@ def _single(ins: Instruction) -> Decoded:
         reach = range(operands[position].index, FIRST_AGPR if operands[position].is_vector else VCC)
         reads += reach
         writes += () if position else reach
-    results = len(letters) - len(letters.lstrip("wbp"))
     return Decoded(
         ins.name,
         ins.mnemonic,
         ins.rest,
         row.unit,
         operands,
-        results,
+        shape.results,
         ins.modifiers,
         tuple(reads),
         tuple(writes),

@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from ldsproof.batch.cache import Cache, digest
 from ldsproof.batch.workers import Call, InProcess, Lost, Pool, Processes
@@ -49,8 +49,7 @@ class Job(Hashable, Protocol):
         stands in for a job that is not run or does not finish, can then be read as one too."""
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """One layout, or one kernel, of a file."""
 
     id: str
@@ -242,14 +241,16 @@ class _Batch:
             file.outcomes[key] = result
 
 
-def _pool(run_options: RunOptions) -> Pool:
+def _pool(run_options: RunOptions, sources: Sequence[JobFile]) -> Pool:
     if run_options.scheduler:
         from ldsproof.batch.cluster import Cluster
 
         return Cluster(run_options.scheduler)
     if run_options.jobs == 1 and not run_options.timeout_seconds:
         return InProcess()
-    return Processes(run_options.jobs, run_options.timeout_seconds)
+    is_one_document = len(sources) == 1 and sources[0].file.lower().endswith(DOCUMENT_SUFFIXES)
+    timeout = run_options.timeout_seconds
+    return Processes(run_options.jobs, timeout, is_light=is_one_document and not timeout)
 
 
 def run_sources(
@@ -261,7 +262,7 @@ def run_sources(
             cache = Cache.shared(run_options.cache)
         else:
             cache = Cache(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ldsproof-"))))
-        pool = stack.enter_context(closing(_pool(run_options)))
+        pool = stack.enter_context(closing(_pool(run_options, sources)))
         run, window = _Batch(pool, cache, run_options.shard), deque[_OpenFile]()
         total_size, done_size = sum(source.size for source in sources) or 1, 0
         for number, source in enumerate(sources):

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import math
-import multiprocessing
 import os
 import signal
 import sys
@@ -17,18 +16,19 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+if TYPE_CHECKING:  # a run that starts no worker does not pay for the import
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
 
 _MAX_CHUNK = 64  # neighbours in a library share tensors, whose proofs a worker remembers
 _POLL_SECONDS = 0.1
 _STARTING = ...  # sent before a run of calls, so that a new worker's imports do not count against its time
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     ticket: Hashable
     function: Callable[[], Any]
     is_reading: bool = False  # reading makes more work, so it goes first and alone, and has no time limit
@@ -108,6 +108,8 @@ class _Worker:
 
     @classmethod
     def start(cls) -> _Worker:
+        import multiprocessing
+
         # A fork saves importing SymPy again, but is safe only on Linux and without threads.
         forks = sys.platform == "linux" and threading.active_count() == 1
         context = multiprocessing.get_context("fork") if forks else multiprocessing.get_context("spawn")
@@ -124,10 +126,11 @@ class _Worker:
 
 
 class Processes:
-    """Workers are started as they are needed. Each gets a run of calls, and answers them one by one."""
+    """Workers are started as they are needed. Each gets a run of calls, and answers them one by one.
+    With `is_light`, a call that has no other beside it is not worth starting one."""
 
-    def __init__(self, size: int, timeout_seconds: float | None = None) -> None:
-        self.size, self._timeout_seconds = size, timeout_seconds
+    def __init__(self, size: int, timeout_seconds: float | None = None, is_light: bool = False) -> None:
+        self.size, self._timeout_seconds, self._is_light = size, timeout_seconds, is_light
         self._readings: deque[Call] = deque()
         self._waiting: deque[Call] = deque()
         self._workers: list[_Worker] = []
@@ -136,6 +139,12 @@ class Processes:
         (self._readings if call.is_reading else self._waiting).append(call)
 
     def finished(self) -> Iterator[tuple[Hashable, Any]]:
+        if self._is_light and not self._workers and len(self._readings) + len(self._waiting) == 1:
+            call = (self._readings or self._waiting).popleft()
+            yield call.ticket, attempt(call.function)
+            return
+        from multiprocessing.connection import wait
+
         self._hand_out()
         busy, limit = [worker for worker in self._workers if worker.calls], self._timeout_seconds
         ready = wait([worker.connection for worker in busy], limit and _POLL_SECONDS)

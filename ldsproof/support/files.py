@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -75,7 +74,7 @@ def _encoded(content: str | bytes) -> bytes:
 
 def _draft_in(folder: Path) -> Path:
     """Hidden, so that it is never taken for an input."""
-    return folder / f".ldsproof-{uuid.uuid4().hex}.tmp"
+    return folder / f".ldsproof-{os.urandom(16).hex()}.tmp"
 
 
 @contextmanager

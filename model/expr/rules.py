@@ -61,8 +61,19 @@ def _parts(weights: tuple[tuple[Index, int], ...]) -> tuple[Index, ...]:
     )
 
 
+def _shifted(formula: Index, constant: int) -> Index:
+    """The commonest sum. Its terms are in order already."""
+    parts = formula.args if formula.op == "add" else (formula,)
+    if parts[-1].op == "const":
+        parts, constant = parts[:-1], constant + parts[-1].lo
+    parts += (constant_node(constant),) if constant else ()
+    return parts[0] if len(parts) == 1 else node_of("add", *parts)
+
+
 def _product(args: list[Index]) -> Index:
     """Constants are multiplied into a sum; other factors are left beside it."""
+    if len(args) == 2 and args[1].op == "const":
+        return weighted_sum([(args[1].lo, args[0])])
     factors = [factor for arg in args for factor in _factors(arg)]
     scale = prod(factor.lo for factor in factors if factor.op == "const")
     rest = sorted((factor for factor in factors if factor.op != "const"), key=lambda factor: factor.rank)
@@ -94,6 +105,8 @@ def apply(op: str, *operands: Formula) -> Index:
         raise InputError(f"a shift count must be 0 to {MAX_SHIFT}, but `{args[0]}` can leave that range")
     if all(arg.op == "const" for arg in args):
         return constant_node(OPERATIONS[op](*(arg.lo for arg in args)))
+    if op == "add" and len(args) == 2 and args[1].op == "const":
+        return _shifted(args[0], args[1].lo)
     if op in ("add", "mul"):
         return weighted_sum((1, arg) for arg in args) if op == "add" else _product(args)
     if op in _COMMUTATIVE:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,8 +32,9 @@ class Store(NamedTuple):
     leap: int = 0  # from where the lower lane stores to where the upper one does
 
 
+@lru_cache(maxsize=2)
 def result_tables(product: Product) -> tuple[list[Slot], Array]:
-    """The slots; and the row, the column and the part of the K tile, by slot and thread."""
+    """The slots; and the row, the column and the part of the K tile, by slot and thread. They are shared."""
     threads = product.threads
     grid = Grid([*product.result_slots, threads.wave, threads.lane])
     slots = [(a, b, item) for a, b, item in np.ndindex(*grid.shape[:3])]
@@ -96,10 +98,10 @@ def widest_stores(
     product: Product, target: Target, tensors: Iterable[str], axis: int, size: int, most: int
 ) -> tuple[Product, list[Store]]:
     """Stores along an axis of at most so many elements of `size` bytes; none if no two can share one."""
-    orders = [(order, result_tables(order)) for order in _orders(product, target, tensors)]
+    orders = [*_orders(product, target, tensors)]
     for width in (n for n in (8, 4, 2) if 4 <= n * size <= STORE_BYTES and n <= (most or n)):
         distances = _TRADE_DISTANCES.get(target.name, ()) if width * size >= 8 else ()  # whole registers
-        for order, tables in orders:
-            if stores := _stores(*tables, axis, width, distances):
+        for order in orders:
+            if stores := _stores(*result_tables(order), axis, width, distances):
                 return order, stores
     return product, []

@@ -43,7 +43,9 @@ def _counts(gemm: Gemm) -> Iterator[Part]:
         (gemm.loops(i), left >= depth if gemm.has_tail else left > 0, "the main loop"),
         (gemm.tail_runs(), left > 0, "the tail"),
     ):
-        yield _part(equal(found.subs({size: depth * tile + left}), wanted), f"{what} takes the wrong K tiles")
+        found = found.subs({size: depth * tile + left})
+        found = found.args[0] - found.args[1] < 0 if found.op == "lt" else found  # the turn cancels
+        yield _part(equal(found, wanted), f"{what} takes the wrong K tiles")
     for name, stream in gemm.streams.items():
         # An element stands for `span` values of k, and the last one may lack some of them.
         elements, lacking = variable("elements", size.hi + 1), variable("lacking", stream.span)

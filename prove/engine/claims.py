@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from math import gcd
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,8 +22,7 @@ WIDE = 1 << 12  # a variable with more values than this is a run-time quantity, 
 MAX_MEMBERS = 1 << 10  # of a family that is enumerated
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(NamedTuple):
     """The outcome of trying every point."""
 
     witness: Point | None

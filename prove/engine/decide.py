@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from ldsproof.model.expr import ONE, Index
 from ldsproof.model.expr.evaluate import Point, value_at
@@ -27,16 +27,14 @@ class Witness:
         return value_at(formula, {v: self.point.get(v, v.lo) for v in formula.variables})
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """A claim, and how to tell its failure in the user's words."""
 
     claim: Claim
     explain: Callable[[Witness], Counterexample]
 
 
-@dataclass(frozen=True)
-class Obligation:
+class Obligation(NamedTuple):
     kind: str
     tensor: str | None
     name: str
@@ -45,8 +43,7 @@ class Obligation:
     may_be_empty: bool = False  # premises that hold nowhere are what it sets out to show
 
 
-@dataclass(frozen=True)
-class _Decision:
+class _Decision(NamedTuple):
     status: Status
     witness: Point | None = None
     by: tuple[str, ...] = ()

@@ -17,10 +17,18 @@ class Undecided(Exception):
     """The procedure gave up. This is never a pass."""
 
 
+@cache
+def _z3() -> Any:
+    """A run that only enumerates never pays for this import."""
+    import z3
+
+    z3.set_param("ctrl_c", False)  # or Z3 swallows the interrupt, and its query seems undecided
+    return z3
+
+
 def _check(text: str, budget: int) -> Any:
     """A model of the assertions, or None if there is none."""
-    import z3  # a run that only enumerates never pays for this import
-
+    z3 = _z3()
     solver = z3.SimpleSolver()
     solver.set("rlimit", budget)
     solver.from_string(text)
@@ -47,8 +55,7 @@ def premises_hold_somewhere(query: Query, budget: int) -> bool:
 
 def _solvers(is_linear: bool, has_outputs: bool) -> Iterator[Any]:
     """Z3's older simplex is much the faster on integers with large coefficients, but gives up on some."""
-    import z3
-
+    z3 = _z3()
     if is_linear and not has_outputs:
         steps = ("simplify", "propagate-values", "solve-eqs", "simplify")
         yield z3.Then(*steps, z3.With("smt", **{"arith.solver": 2})).solver()
@@ -60,8 +67,7 @@ def _solvers(is_linear: bool, has_outputs: bool) -> Iterator[Any]:
 
 def solutions(text: str, names: Sequence[str], budget: int, is_linear: bool = False) -> Iterator[list[int]]:
     """Each set of values that some constants can take."""
-    import z3
-
+    z3 = _z3()
     for solver in _solvers(is_linear, bool(names)):
         solver.set("rlimit", budget)
         solver.set("timeout", _LEAST_MILLISECONDS + budget // _UNITS_PER_MILLISECOND)
@@ -83,8 +89,7 @@ def solutions(text: str, names: Sequence[str], budget: int, is_linear: bool = Fa
 @cache
 def _idle_solver() -> Any:
     """The statistics of any solver count the units of all."""
-    import z3
-
+    z3 = _z3()
     solver = z3.SimpleSolver()
     solver.check()
     return solver
