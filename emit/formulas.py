@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 
 from ldsproof.emit.isa import Operand
 from ldsproof.emit.lower.builder import Builder
@@ -28,16 +27,19 @@ class Formulas:
             self._apply(formula, elements[first : first + _ABREAST])
 
     def _apply(self, whole: Real, elements: Sequence[Mapping[str, Register]]) -> None:
-        @cache
+        known: dict[Real, Sequence[Operand]] = {}
+
         def lowered(formula: Real) -> Sequence[Operand]:
             if not formula.args:
                 constant = self._constants.get(formula.number, 0)
                 return [element[formula.name] if formula.name else constant for element in elements]
-            op, args = self._fused(formula)
-            return [
-                self._operation(op, sources, element["sum"] if formula is whole else None)
-                for element, *sources in zip(elements, *map(lowered, args), strict=True)
-            ]
+            if formula not in known:
+                op, args = self._fused(formula)
+                known[formula] = [
+                    self._operation(op, sources, element["sum"] if formula is whole else None)
+                    for element, *sources in zip(elements, *map(lowered, args), strict=True)
+                ]
+            return known[formula]
 
         lowered(whole)
 

@@ -37,9 +37,9 @@ from ldsproof.asm.program import Program, Statement
 Unit = Literal["salu", "smem", "valu", "matrix", "lds", "vmem", "tensor", "branch", "control", "unknown"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Decoded:
-    """One instruction. Equal text under equal register banks gives the same object."""
+    """One instruction, never changed. Equal text under equal register banks gives the same object."""
 
     name: str  # without _e32, _e64, _dpp and _sdwa; a half of a dual instruction has its plain name
     mnemonic: str

@@ -8,6 +8,7 @@ from functools import lru_cache
 REGISTER = re.compile(r"(v|acc|a|s|ttmp)(?:(\d+)|\[([^:\]]+)(?::([^\]]+))?\])(?:\.([lh]))?")
 FLOAT = re.compile(r"-?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
 _TOKEN = re.compile(r"(?:\[[^\][]*+\]|\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)|[^\s,])++|,")
+_PLAIN = re.compile(r"(?:(?:[vsa]?\d+|[vsa]\[\d+:\d+\]|vcc)(?:, (?!$)|$))+")
 _SPACES = re.compile(r"(?<=[-+*/%&^:<>|(\[]) | (?=[-+*/%&^:<>|)\]])")
 _NAME = re.compile(r"[a-zA-Z_]\w*")
 _SPECIAL = re.compile(r"(?:vcc|exec|flat_scratch|xnack_mask)(?:_lo|_hi)?|m0|null|scc|off|src_\w+")
@@ -25,6 +26,8 @@ _FLAGS = _HINTS | {
 @lru_cache(maxsize=1 << 16)
 def split_operands(rest: str) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
     """The operands, and each modifier with its value ("" for a flag)."""
+    if _PLAIN.fullmatch(rest):
+        return tuple(rest.split(", ")), ()
     operands: list[str] = []
     modifiers: list[tuple[str, str]] = []
     after_comma = True

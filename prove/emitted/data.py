@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 
 from ldsproof.model.expr import Index, index
 from ldsproof.model.hardware.targets import Target
@@ -110,19 +110,14 @@ def _moved(op: str, sources: Sequence[Value]) -> Data | None:
 
 def of_formula(formula: Real, named: Mapping[str, Data], kind: str) -> Data:
     """What instructions must make of the data that the formula's names stand for."""
-
-    @cache
-    def data(part: Real) -> Data:
-        if not part.args:
-            return named[part.name] if part.name else as_data(constant(f32_bits(part.number)))
-        args = [*map(data, part.args)]
-        if part.op in ("add", "mul"):
-            return add(kind, *args) if part.op == "add" else multiply(kind, *args)
-        if part.op == "above":
-            return opaque("v_cndmask_b32", args[3], args[2], opaque("v_cmp_gt_f32", *args[:2]))
-        return masked(args[0], constant(MAGNITUDE)) if part.op == "abs" else function(part.op, *args)
-
-    return data(formula)
+    if not formula.args:
+        return named[formula.name] if formula.name else as_data(constant(f32_bits(formula.number)))
+    op, args = formula.op, [of_formula(arg, named, kind) for arg in formula.args]
+    if op in ("add", "mul"):
+        return add(kind, *args) if op == "add" else multiply(kind, *args)
+    if op == "above":
+        return opaque("v_cndmask_b32", args[3], args[2], opaque("v_cmp_gt_f32", *args[:2]))
+    return masked(args[0], constant(MAGNITUDE)) if op == "abs" else function(op, *args)
 
 
 def result(op: str, sources: Sequence[Value], target: Target) -> Data:

@@ -208,7 +208,8 @@ class Epilogue:
             pairs = [traded(store.distance, *pair) for pair in zip(*halves, strict=True)]
             data = tuple(byte for half in (0, 1) for pair in pairs for byte in pair[half])
         self._move(ins, name, data, gemm.output_descriptor(name), *gemm.store_offsets(name, store))
-        self._hold_neighbours(store)
+        if name == "D":  # which has every store that C has
+            self._hold_neighbours(store)
 
     @cached_property
     def _results(self) -> dict[Slot, Array]:

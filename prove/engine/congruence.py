@@ -20,6 +20,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
+from functools import cache
 
 from ldsproof.model.expr import Index, apply, by_name, equal, index, total
 from ldsproof.model.expr.evaluate import Grid, value_at
@@ -36,9 +37,10 @@ class Congruence:
         self._canonical: dict[Index, Index] = {}
         self._arguments: dict[Index, Index] = {}
         self._spellings: dict[tuple[int, ...], Index] = {}
+        self._respelt = cache(self._spelling)
         self.lemmas: dict[Index, None] = {}  # conditions on the small variables, in the order found
 
-    def _respelt(self, coefficient: Index) -> Index:
+    def _spelling(self, coefficient: Index) -> Index:
         if coefficient.is_fixed:
             return coefficient
         table = self._grid.table(coefficient).ravel()
