@@ -65,6 +65,7 @@ def _unknowns(columns: Sequence[NDArray[np.object_]]) -> tuple[list[Poly], list[
     found: list[Poly] = []
     known: dict[tuple[int, ...], Poly] = {}
     relations: list[Atom] = []
+    independent: dict[tuple[int, ...], Poly] = {}
     echelon: list[tuple[int, NDArray[np.object_], Poly]] = []
     for values in columns:
         steps = values - values[0]
@@ -80,11 +81,12 @@ def _unknowns(columns: Sequence[NDArray[np.object_]]) -> tuple[list[Poly], list[
                     mine, theirs = row[pivot] // common, rest[pivot] // common
                     rest, meaning = rest * mine - row * theirs, meaning * mine - its_meaning * theirs
             if rest.any():
+                independent[key] = known[key]
                 echelon.append((int(np.flatnonzero(rest)[0]), rest, meaning))
             else:
                 relations.append(is_0(meaning))
         found.append(known[key] * step + values[0])
-    return found, [*relations, *_distances(known)]
+    return found, [*relations, *_distances(known), *_residuals(independent)]
 
 
 def _distances(known: Mapping[tuple[int, ...], Poly]) -> Iterator[Atom]:
@@ -98,6 +100,22 @@ def _distances(known: Mapping[tuple[int, ...], Poly]) -> Iterator[Atom]:
             if 0 < 2 * _width(rest := fine - coarse * times) <= _width(fine):
                 yield at_least_0(near - unit * times - rest.min())
                 yield at_least_0(unit * times - near + rest.max())
+
+
+def _residuals(independent: Mapping[tuple[int, ...], Poly]) -> Iterator[Atom]:
+    """How far one stays from a sum of several others, as a row does from the difference of two offsets."""
+    if len(independent) < 3:
+        return
+    table, unknowns = np.array([*independent], object).T, [*independent.values()]
+    centred = table.astype(float) - table.astype(float).mean(axis=0)
+    for n in range(len(unknowns)):
+        fitted = np.linalg.lstsq(np.delete(centred, n, axis=1), centred[:, n], rcond=None)[0]
+        weights = np.insert(np.array([-round(weight) for weight in fitted], object), n, 1)
+        if np.count_nonzero(weights) > 2 and 2 * _width(rest := table @ weights) <= _width(table[:, n]):
+            gap = sum(
+                (unknown * weight for unknown, weight in zip(unknowns, weights, strict=True)), as_poly(0)
+            )
+            yield from (at_least_0(gap - rest.min()), at_least_0(as_poly(rest.max()) - gap))
 
 
 def _width(values: NDArray[np.object_]) -> int:

@@ -70,8 +70,13 @@ def without_parked(access: Access) -> Access:
 
 
 def spread(group: Workgroup, constant: Term) -> NDArray[np.int64]:
-    """A constant's numbers by [wave, lane]."""
-    return np.broadcast_to(np.asarray(constant.data).astype(np.int64), (group.waves, group.lanes))
+    """A constant's numbers by [wave, lane]. They cannot be changed."""
+    return _spread(constant, group.waves, group.lanes)
+
+
+@lru_cache(maxsize=1 << 12)
+def _spread(constant: Term, waves: int, lanes: int) -> NDArray[np.int64]:
+    return np.broadcast_to(np.asarray(constant.data).astype(np.int64), (waves, lanes))
 
 
 def may_be_active(group: Workgroup, active: Term, waves: int) -> NDArray[np.bool_]:

@@ -19,6 +19,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 from zlib import crc32
@@ -140,7 +141,12 @@ def intern(kind: type[N], op: str, width: int, args: tuple[N, ...] = (), value: 
 
 def packed(array: NDArray[Any], width: int) -> Table | int:
     """The value of a constant with these numbers by [wave, lane]."""
-    array = np.atleast_2d(array).astype(np.uint64) & np.uint64((1 << width) - 1)
+    return _packed(array.astype(np.uint64).tobytes(), array.shape, width)
+
+
+@lru_cache(maxsize=1 << 12)
+def _packed(raw: bytes, shape: tuple[int, ...], width: int) -> Table | int:
+    array = np.atleast_2d(np.frombuffer(raw, np.uint64).reshape(shape)) & np.uint64((1 << width) - 1)
     if len(array) > 1 and (array == array[:1]).all():
         array = array[:1]
     if array.shape[1] > 1 and (array == array[:, :1]).all():
