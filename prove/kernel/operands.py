@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -99,6 +100,7 @@ class Operands:
         self._elements: dict[Term, Element | None] = {}
         self._sides: dict[object, Side] = {}
         self._demanded: set[object] = set()
+        self._writers, self._own = cache(self._writers_of), cache(self._own_of)
         self._widths: dict[str, int] = {}  # of the loads that are moved back at an edge
 
     def row_at(self, role: str, place: Term) -> Term:
@@ -109,14 +111,14 @@ class Operands:
         """K."""
         return self._tensors["B" if self._tensors["A"].region.is_sparse else "A"].extents[1]
 
-    def _writers(self, value: Term, readers: Term = TRUE) -> Term:
+    def _writers_of(self, value: Term, readers: Term = TRUE) -> Term:
         """The threads whose value a `moved` brings to these."""
         group = self._group
         writers, asked = np.zeros((group.waves, group.lanes), bool), spread(group, readers) > 0
         writers[spread(group, value.args[0])[asked], spread(group, value.args[1])[asked]] = True
         return const(writers, 1)
 
-    def _own(self, value: Term) -> Term:
+    def _own_of(self, value: Term) -> Term:
         """What the writers of a `moved` hold."""
         own = unbound(value.value.key[0], value.args[2], self._group.wave, self._group.lane)
         return among(by_tensor(own), self._writers(value))

@@ -51,6 +51,15 @@ class DataMachine(ValueMachine):
             for s in symbols_in([r.start])
         }
         self._multiply_adds = MultiplyAdds(group, trace)
+        blocks, instructions = plan.flow.blocks, plan.code.instructions
+        self._before_lds = plan.flow.leading_to(
+            start for start, block in blocks.items() if any(instructions[n].unit == "lds" for n in block)
+        )
+
+    def advance(self, state: State, gang: Gang) -> list[State]:
+        if gang.index not in self._before_lds:  # each branch would go through all that LDS holds
+            gang.registers = {n: value for n, value in gang.registers.items() if n < FIRST_SLOT}
+        return super().advance(state, gang)
 
     def registers_at_entry(self) -> dict[int, Term]:
         return super().registers_at_entry() | {STORES: ZERO}

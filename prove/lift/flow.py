@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 
 from ldsproof.asm.cfg import Code
@@ -92,6 +92,15 @@ class Flow:
                     work += predecessors[start] if start != header else ()
             if body:
                 self.loops[header] = body | {header}
+
+    def leading_to(self, targets: Iterable[int]) -> set[int]:
+        """The blocks from which one of these can be reached, and these."""
+        found = set(targets)
+        while (
+            more := {start for start, after in self.successors.items() if found.intersection(after)} - found
+        ):
+            found |= more
+        return found
 
     def meeting_point(self, branch: int) -> int | None:
         """Where waves that part at this branch are likely to be together again."""

@@ -19,7 +19,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 from zlib import crc32
@@ -102,9 +102,14 @@ N = TypeVar("N", bound=Node)
 _INTERNED: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 
 
+@cache
+def _seed(name: str) -> int:
+    return crc32(name.encode())
+
+
 def _stable_hash(value: Any) -> int:
     if isinstance(value, Symbol):
-        return hash((crc32(value.name.encode()), *value[1:]))
+        return hash((_seed(value.name), *value[1:]))
     return crc32(value.raw) if isinstance(value, Table) else hash(value or 0)
 
 
@@ -134,19 +139,14 @@ def intern(kind: type[N], op: str, width: int, args: tuple[N, ...] = (), value: 
         node.varies = (BY_WAVE if value.shape[0] > 1 else 0) | (BY_LANE if value.shape[1] > 1 else 0)
     else:
         node.lo = node.hi = node.ones = value
-    node.rank = hash((crc32(op.encode()), width, _stable_hash(value), *[arg.rank for arg in args]))
+    node.rank = hash((_seed(op), width, _stable_hash(value), *[arg.rank for arg in args]))
     _INTERNED[key] = node
     return node
 
 
 def packed(array: NDArray[Any], width: int) -> Table | int:
     """The value of a constant with these numbers by [wave, lane]."""
-    return _packed(array.astype(np.uint64).tobytes(), array.shape, width)
-
-
-@lru_cache(maxsize=1 << 12)
-def _packed(raw: bytes, shape: tuple[int, ...], width: int) -> Table | int:
-    array = np.atleast_2d(np.frombuffer(raw, np.uint64).reshape(shape)) & np.uint64((1 << width) - 1)
+    array = np.atleast_2d(array).astype(np.uint64) & np.uint64((1 << width) - 1)
     if len(array) > 1 and (array == array[:1]).all():
         array = array[:1]
     if array.shape[1] > 1 and (array == array[:, :1]).all():

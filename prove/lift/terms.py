@@ -76,8 +76,19 @@ class Term(Node):
 
 def const(value: Any, width: int = 32) -> Term:
     """A number, or an array of them by [wave, lane]."""
-    value = packed(value, width) if isinstance(value, np.ndarray) else int(value) & (1 << width) - 1
-    return intern(Term, "const", width, (), value)
+    if isinstance(value, np.ndarray):
+        return _table(value.astype(np.uint64).tobytes(), value.shape, width)
+    return _number(int(value), width)
+
+
+@lru_cache(maxsize=1 << 12)
+def _number(value: int, width: int) -> Term:
+    return intern(Term, "const", width, (), value & (1 << width) - 1)
+
+
+@lru_cache(maxsize=1 << 14)
+def _table(raw: bytes, shape: tuple[int, ...], width: int) -> Term:
+    return intern(Term, "const", width, (), packed(np.frombuffer(raw, np.uint64).reshape(shape), width))
 
 
 TRUE, FALSE, ZERO = const(1, 1), const(0, 1), const(0)
