@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import argparse
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ldsproof.audit import audit, parse_launch
 from ldsproof.errors import Unsupported
+from ldsproof.model.rounding import ceil_div
 
 _POINTERS = {"f16": "*fp16", "bf16": "*bf16", "f32": "*fp32", "i8": "*i8", "i32": "*i32"}
 _POINTERS |= {"fp8": "*fp8e4nv", "bf8": "*fp8e5", "fp8_fnuz": "*fp8e4b8", "fp4": "*u8"}
@@ -83,8 +85,8 @@ CASES = [
 ]
 
 
-def build(case: Case) -> tuple[str, dict[str, Any]]:
-    """The assembly and the launch file of a case."""
+def build(case: Case, size: Sequence[Any]) -> tuple[str, dict[str, Any]]:
+    """The assembly and the launch file of a case. For a contract, M, N and K are formulas."""
     from benchmarks.audit_triton_gemm import compile_gemm
 
     a, b, d, *is_mx = case.types.split()
@@ -106,10 +108,10 @@ def build(case: Case) -> tuple[str, dict[str, Any]]:
             "strides": [columns, 1] if by_rows else [1, rows],
         }
 
-    m, n, k = case.size
+    m, n, k = size
     scales = [tensor("scaleA", "e8m0", m, k // 32), tensor("scaleB", "e8m0", n, k // 32)]
     return assembly, {
-        "grid": [-(-m // case.tile[0]), -(-n // case.tile[1]), 1],
+        "grid": [ceil_div(m, case.tile[0]), ceil_div(n, case.tile[1]), 1],
         "block": [case.waves * (32 if case.target == "gfx1250" else 64), 1, 1],
         "lds_bytes": lds_bytes,
         "args": [
@@ -117,7 +119,7 @@ def build(case: Case) -> tuple[str, dict[str, Any]]:
             tensor("B", b, n, k, case.layout[1] == "N"),
             tensor("D", d, m, n),
             *(scales if is_mx else [{"dtype": "u64", "value": 0}] * 2),
-            *({"dtype": "i32", "value": extent} for extent in case.size),
+            *({"dtype": "i32", "value": extent} for extent in size),
         ],
     }
 
@@ -132,7 +134,7 @@ def main() -> int:
     cases = [case for case in CASES if all(word in case.name for word in args.words)]
     passed = 0
     for case in cases:
-        assembly, launch = build(case)
+        assembly, launch = build(case, case.size)
         if args.keep:
             args.keep.mkdir(parents=True, exist_ok=True)
             (args.keep / f"{case.name}.s").write_text(assembly)

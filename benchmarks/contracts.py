@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -9,6 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ldsproof import api
+
+
+def with_formulas(launch: dict[str, Any], parameters: dict[str, dict[str, int]]) -> dict[str, Any]:
+    """A contract, from a launch that has formulas for numbers."""
+    return {"parameters": parameters, **json.loads(json.dumps(launch, default=str))}
 
 
 def prove_all(cases: Iterable[tuple[Path, dict[str, Any]]]) -> None:

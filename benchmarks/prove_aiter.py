@@ -6,13 +6,12 @@ python -m benchmarks.prove_aiter AITER/hsa [--only REGEX] [--every N]
 from __future__ import annotations
 
 import argparse
-import json
 import re
 from pathlib import Path
 from typing import Any
 
 from benchmarks.audit_aiter_launches import GEMMS, Json
-from benchmarks.contracts import prove_all
+from benchmarks.contracts import prove_all, with_formulas
 from ldsproof.model.expr import variable
 
 PARAMETERS = {"M": 4096, "tiles": 32, "steps": 64}  # each from 1 to this
@@ -22,7 +21,7 @@ def contract(family: Any, name: str) -> Json:
     m, tiles, steps = (variable(key, most, 1) for key, most in PARAMETERS.items())
     launch = family(name, (m, steps * (256 if "f4gemm" in name else 128)), tiles)[""]
     parameters = {key: {"min": 1, "max": most} for key, most in PARAMETERS.items()}
-    return {"parameters": parameters, **json.loads(json.dumps(launch, default=str))}
+    return with_formulas(launch, parameters)
 
 
 def main() -> None:

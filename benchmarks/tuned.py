@@ -93,9 +93,8 @@ class _OneTile(audit_triton.Case):
 
 def _triton(problem: Problem, waves: int) -> Figures:
     tile = TILE, TILE, problem.keys["DepthU"]
-    text, document = audit_triton.build(
-        _OneTile(problem.target, problem.triton_types, tile, waves, k=problem.k)
-    )
+    case = _OneTile(problem.target, problem.triton_types, tile, waves, k=problem.k)
+    text, document = audit_triton.build(case, case.size)
     launch = parse_launch(document, "launch.json")
     return figures(launched_kernel(text, launch, "kernel.s"), launch)
 

@@ -167,6 +167,7 @@ _GFX1250_DENSE = (
     (_HALVES, ((16, 32, 1, 0),)),
     (_BYTES, ((16, 64, 1, 0),)),
 )
+_GFX1250_DEEP = ((("fp8", "bf8"), ((16, 128, 1, 0),)),)  # a configuration gets f8f6f4, which is listed first
 _GFX1250_SPARSE = ((_HALVES, ((16, 64, 1, 0),)), (_BYTES, ((16, 128, 1, 0),)))
 
 _Table = tuple[tuple[tuple[str, ...], tuple[tuple[int, int, int, int], ...]], ...]
@@ -250,6 +251,7 @@ def matrix_instructions(target: Target) -> tuple[MatrixInstruction, ...]:
     if target is TARGETS["gfx950"]:
         rows += [*_rows(target, "mfma", _GFX950_DENSE), *_rows(target, "smfmac", _GFX950_SPARSE)]
     rows += _rows(target, "mfma", _GFX942_ONLY) if target is TARGETS["gfx942"] else _small_float_rows(target)
+    rows += _rows(target, "wmma", _GFX1250_DEEP) if target.family == "gfx12" else ()
     return (*rows, *_valu_rows(target))
 
 

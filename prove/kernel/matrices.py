@@ -86,7 +86,7 @@ class Matrix:
 
     def place_of(self, address: Term) -> Place:
         """The row and column that an address seems to have."""
-        offset, digits, strides = resize(address - self._start, 32), self._digits, self._strides
+        offset, digits, strides = _unshifted(resize(address - self._start, 32)), self._digits, self._strides
         by_strides, rest = self._by_strides(offset - (constant := linear(offset)[1]))
         axes, rest = dict(by_strides), rest + constant
         others = set(range(len(digits))) - axes.keys()
@@ -141,6 +141,16 @@ def _whole_steps(offset: Term, step: int) -> Term:
     return weighted(whole, 32) + centred(constant.lo, 32) // step
 
 
+def _unshifted(offset: Term) -> Term:
+    """Elements of less than a byte are counted by a number that was halved to find their byte."""
+    for part, weight in linear(offset)[0].items():
+        if part.op == "shr" and part.args[1].number:
+            step = 1 << part.args[1].lo
+            if not weight % step and not part.args[0].ones % step:
+                offset += (part.args[0] - part * step) * (weight // step)
+    return offset
+
+
 def _fixed(size: Term) -> int:
     if not size.number:
         raise Unfollowed("the tiles of a tensor have no fixed size")
@@ -172,7 +182,9 @@ def _without_edges(offset: Term) -> Term:
     """As it is in a thread far from any edge, which is neither clamped nor parked."""
 
     def inner(node: Term, args: list[Term]) -> Term | None:
-        if node.op != "ite" or node.width == 1 or not node.args[0].varies or node.args[0].op == "const":
+        if node.op != "ite" or node.width == 1 or node.args[0].op == "const":
+            return None
+        if not node.args[0].varies and all(side.number is None for side in args[1:]):
             return None
         return max(args[1:], key=lambda side: (bool(side.varies), side.op != "const"))
 

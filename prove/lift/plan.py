@@ -19,6 +19,7 @@ from ldsproof.prove.lift.flow import Flow
 from ldsproof.prove.lift.frame import FIRST_SPILL
 from ldsproof.prove.lift.reach import address_registers, is_global
 from ldsproof.prove.lift.roles import EXEC_BITS, Role, Roles, bits
+from ldsproof.prove.lift.skips import catches_up, past_jumps, ways_by_exec
 from ldsproof.prove.lift.state import Gang, members
 
 # The registers that are wanted, those of them that feed addresses, and those wanted in idle lanes too.
@@ -26,7 +27,6 @@ _Needed = tuple[int, int, int]
 _SCALAR_BITS = (1 << FIRST_SPILL) - (1 << FIRST_SGPR)
 _WIDENS_EXEC = re.compile(r"s_or_b\d+ exec|s_(mov_b\d+ exec\w*|or_saveexec[^,]*), *(-1|0xf{8,})")
 Follows = Literal["order", "memory", "data"]
-_MOST_SKIPPED_BLOCKS = 4
 _ALWAYS = ("memory", "wait", "barrier", "branch", "indexed", "unknown")
 
 
@@ -73,6 +73,7 @@ class Plan:
         self._needed: dict[int, _Needed] = dict.fromkeys(self.flow.blocks, (0, 0, 0))
         self._solve()
         self.inert_function = cache(self._inert_function)
+        self.only_way = cache(self._only_way)
         self._steps: dict[int, list[Step]] = {}
         self._live: dict[int, tuple[list[int], list[int]]] = {}
 
@@ -155,34 +156,14 @@ class Plan:
         )
         return step if returns and not any(mask >> link & 3 for mask in writes) else None
 
-    def only_way(self, branch: int) -> int | None:
+    def _only_way(self, branch: int) -> int | None:
         """Where to go if a branch on EXEC only skips code that would change no wanted value anyway."""
-        name, successors = self.roles[branch].ins.name, self.code.successors[branch]
-        if "exec" not in name:
+        if "exec" not in self.roles[branch].ins.name:
             return None
-        inside, after = successors if name.endswith("execz") else reversed(successors)
-        after, start = self._past_jumps(after), inside
-        for _ in range(_MOST_SKIPPED_BLOCKS):
-            if start not in self.flow.blocks or (start := self._past_jumps(start)) == after:
-                return inside if start == after else None
-            roles = [self.roles[index] for index in self.flow.blocks[start]]
-            wanted = self._needed[after][0] & _SCALAR_BITS | EXEC_BITS
-            if any(
-                r.writes & wanted
-                or r.kind in ("barrier", "unknown")
-                or r.ins.unit in ("smem", "tensor", "matrix")
-                or "lane" in r.ins.name
-                for r in roles
-            ):
-                return None
-            if len(self.flow.successors[start]) != 1 or start in self.flow.loops:
-                return None
-            [start] = self.flow.successors[start]
-        return None
-
-    def _past_jumps(self, start: int) -> int:
-        role = self.roles.get(start)
-        return self.code.successors[start][0] if role and role.ins.name == "s_branch" else start
+        idle, inside = ways_by_exec(self.code, branch)
+        idle = past_jumps(self.code, idle)
+        wanted = self._needed.get(idle, (-1,))[0] & _SCALAR_BITS | EXEC_BITS
+        return inside if catches_up(self.code, self.roles, inside, idle, wanted) else None
 
     def steps(self, start: int) -> list[Step]:
         if start not in self._steps:

@@ -11,6 +11,8 @@ from ldsproof.prove.lift.frame import Frame, NotModelled
 from ldsproof.prove.lift.sizes import immediate, payload_bytes
 from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, const, eq, ite, join, ult
 
+_TENSOR_TYPE = 2
+
 
 class Reach(NamedTuple):
     """Where it is `active`, a thread touches `size` bytes from `address`, or as many whole units of them
@@ -154,7 +156,8 @@ def _tensor(frame: Frame, ins: Decoded) -> Reach:
     tile, row = tile_of(frame, ins), wide(frame.group.unknown("row", ones=0xFFFF))
     size, is_on = smaller(False, tile.row_bytes, tile.width), ~eq(frame.word(ins.operands[0].index) & 3, 0)
     active = is_on & ult(row, tile.rows) & ult(row, tile.height) & ~eq(size, 0)
-    return Reach(tile.address + row * tile.stride, size, active, is_other=tile.is_other & is_on)
+    is_other = tile.is_other | ~eq(frame.word(ins.operands[0].index + 3) >> 30, _TENSOR_TYPE)
+    return Reach(tile.address + row * tile.stride, size, active, is_other=is_other & is_on)
 
 
 def reach(frame: Frame, ins: Decoded) -> Reach:

@@ -13,13 +13,12 @@ from ldsproof.prove.lift.rewrite import symbols_in
 from ldsproof.prove.lift.state import Access
 from ldsproof.prove.lift.terms import FALSE, ZERO, Term, const, eq, ite, ult
 
-_TENSOR_TYPE = 2
-
 
 def dwords(
     frame: Frame, ins: Decoded, whole: Access, load: Callable[[Term], Term]
 ) -> Iterator[tuple[Access, Term]]:
-    """Nothing, unless the tile's shape is known. `whole` is one wave's access, and has the padding."""
+    """Nothing, unless the tile's shape is known. `whole` is one wave's access, and has the padding.
+    That the descriptor has the type of a tensor is a claim of `bounds`."""
     tile, first = tile_of(frame, ins), ins.operands[0].index
     rows, row_bytes, is_on = tile.rows.number, tile.row_bytes.number, ~eq(frame.word(first) & 3, 0)
     if not rows or not row_bytes or row_bytes % 4 or tile.is_other is not FALSE:
@@ -27,7 +26,7 @@ def dwords(
     words = [frame.word(index) for group in ins.operands for index in group.registers if group.count > 1]
     if any(symbol.value.name == "unknown" for symbol in symbols_in(words)):  # even in a field without effect
         return
-    is_tensor, count = eq(frame.word(first + 3) >> 30, _TENSOR_TYPE), rows * row_bytes // 4
+    count = rows * row_bytes // 4
     for start in range(0, count, frame.lanes):
         numbers = np.arange(start, start + frame.lanes)
         row, byte = numbers % rows, numbers % count // rows * 4
@@ -39,5 +38,5 @@ def dwords(
         word = load(tile.address + tile.stride * const(row, 64) + const(byte, 64)) & keep
         yield (
             Access("write", frame.word(first + 1) + const(position), is_on & const(numbers < count, 1), 4),
-            ite(is_tensor, ite(ult(const(row, 64), tile.height), word, ZERO), frame.anything(0)),
+            ite(ult(const(row, 64), tile.height), word, ZERO),
         )

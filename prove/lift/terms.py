@@ -218,6 +218,8 @@ def _on_fields(op: str, a: Term, b: Term) -> Term | None:
     apart = [
         (field, 1) for field in fields if (op == "and" or field.op != "const") and not field.ones & b.ones
     ]
+    if not apart and op != "and" and b.op == "const":  # so are the parts that lie above it
+        apart = [(p, w) for p, w in linear(a)[0].items() if alignment(w) * alignment(p.ones) > b.ones]
     if not apart:
         return _mask_logic(op, a, b)
     aside = weighted(apart, a.width)
@@ -234,6 +236,8 @@ def _and(a: Term, b: Term) -> Term | None:
             return weighted([*low.items(), (constant, 1)], a.width) & b
     if a.op == "and" and a.args[1].op == b.op == "const":
         return a.args[0] & (a.args[1] & b)
+    if a.op in ("xor", "or") and a.args[1].op == b.op == "const" and (kept := a.args[0] & b).op == "const":
+        return apply(a.op, kept, a.args[1] & b)
     return _on_fields("and", a, b)
 
 
