@@ -26,7 +26,8 @@ from ldsproof.prove.lift.footprints import spread
 from ldsproof.prove.lift.launches import Workgroup
 from ldsproof.prove.lift.nodes import postorder
 from ldsproof.prove.lift.ranges import alignment, centred
-from ldsproof.prove.lift.terms import FALSE, TRUE, Term, eq, ite
+from ldsproof.prove.lift.rewrite import in_thread
+from ldsproof.prove.lift.terms import FALSE, TRUE, Term, const, eq, ite
 
 _LEAST_WRAP = 1 << 24  # a division by as much is meant to change nothing
 _MOST_MONOMIALS = 400
@@ -87,6 +88,11 @@ class Exact:
             case "eq" if node.args[0].op == "or" and node.args[1].number == 0:
                 first, second = (self._test(eq(arg, 0)) for arg in node.args[0].args)
                 return either(first, second, NO)
+            case "eq" if node.args[0].op == "ballot" and node.args[1].number == 0 and not node.varies:
+                mask, none = node.args[0], YES
+                for test in dict.fromkeys(in_thread(mask.args[0], None, const(n)) for n in range(mask.width)):
+                    none = either(self.test(test), NO, none)
+                return none
             case "eq":
                 a, b = node.args
                 return self._is_multiple(self._reduced(self._residue(a) - self._residue(b), a.width), a.width)
@@ -193,6 +199,8 @@ class Exact:
                 return self._joined(*args)
             case "div" | "rem":
                 a, b = map(self._value, args)
+                if node.op == "rem" and a.varies and b.atoms and b.lo > 0:  # a row that wraps at the edge
+                    return choice(at_least_0(b - a - 1), a, as_poly(atom("below", a, a, b - 1, hi=b.hi - 1)))
                 return quotient(a, b) if node.op == "div" else a - quotient(a, b) * b
             case "shl" | "shr":
                 return self._shifted(node)

@@ -10,10 +10,11 @@ from itertools import islice
 import numpy as np
 
 from ldsproof.model.hardware.dtypes import DTYPES
-from ldsproof.prove.kernel.origins import Axis, Unfollowed
+from ldsproof.prove.kernel.origins import Axis, Unfollowed, chosen, on_path
 from ldsproof.prove.kernel.strides import in_parameters
 from ldsproof.prove.lift.footprints import spread
 from ldsproof.prove.lift.launches import Region, Workgroup
+from ldsproof.prove.lift.nodes import postorder
 from ldsproof.prove.lift.ranges import centred
 from ldsproof.prove.lift.rewrite import rewritten, symbols_in
 from ldsproof.prove.lift.terms import FALSE, ZERO, Term, apply, const, ite, linear, resize, ult, weighted
@@ -86,8 +87,18 @@ class Matrix:
 
     def place_of(self, address: Term) -> Place:
         """The row and column that an address seems to have."""
-        offset, digits, strides = _unshifted(resize(address - self._start, 32)), self._digits, self._strides
-        by_strides, rest = self._by_strides(offset - (constant := linear(offset)[1]))
+        offset = resize(address - self._start, 32)
+        return self._place_at(offset - (constant := linear(offset)[1]), constant)
+
+    def _place_at(self, offset: Term, constant: Term) -> Place:
+        if sides := _by_path(offset := _without_edges(offset)):
+            test, then, otherwise = sides[0], *(self._place_at(side, constant) for side in sides[1:])
+            return on_path(test, then[0], otherwise[0]), on_path(test, then[1], otherwise[1])
+        (by_strides, rest), digits, strides = (
+            self._by_strides(_unshifted(offset)),
+            self._digits,
+            self._strides,
+        )
         axes, rest = dict(by_strides), rest + constant
         others = set(range(len(digits))) - axes.keys()
         for n in sorted(others, key=lambda n: (-strides[n].hi, len(digits) > 2 and digits[n][0].hi == 1, n)):
@@ -105,8 +116,7 @@ class Matrix:
     @lru_cache(maxsize=1 << 10)  # noqa: B019 (a matrix is a value)
     def _by_strides(self, offset: Term) -> tuple[dict[int, Axis], Term]:
         """The indices whose strides are parameters, and what is left."""
-        rest = _without_edges(offset)
-        rest = rest if self.batch is ZERO else _in_first_batch(rest, self.batch)
+        rest = offset if self.batch is ZERO else _in_first_batch(offset, self.batch)
         axes: dict[int, Axis] = {}
         for n, stride in enumerate(self._strides):
             if not (form := in_parameters(stride)) or len(form[0]) > 1:
@@ -178,10 +188,21 @@ def _in_first_batch(offset: Term, batch: Term) -> Term:
     )
 
 
+@lru_cache(maxsize=1 << 10)
+def _by_path(offset: Term) -> tuple[Term, Term, Term] | None:
+    """A test that all threads share, if it chooses among their offsets; and the offset on each side."""
+    choices = (n for n in postorder([offset], lambda n: n.varies and n.width > 1) if n.op == "ite")
+    test = next((node.args[0] for node in reversed([*choices]) if not node.args[0].varies), None)
+    return (test, chosen(offset, test, 1), chosen(offset, test, 2)) if test else None
+
+
+@lru_cache(maxsize=1 << 10)
 def _without_edges(offset: Term) -> Term:
-    """As it is in a thread far from any edge, which is neither clamped nor parked."""
+    """As it is in a thread far from any edge, which is not clamped, parked or wrapped round."""
 
     def inner(node: Term, args: list[Term]) -> Term | None:
+        if node.op == "rem" and args[1].op != "const" and not args[1].varies:
+            return args[0]
         if node.op != "ite" or node.width == 1 or node.args[0].op == "const":
             return None
         if not node.args[0].varies and all(side.number is None for side in args[1:]):

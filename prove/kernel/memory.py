@@ -7,14 +7,14 @@ from functools import partial, reduce
 
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.doubts import Claim, Doubt, Evidence
-from ldsproof.prove.kernel.strides import coordinates, index_along
+from ldsproof.prove.kernel.strides import coordinates, in_parameters, index_along
 from ldsproof.prove.lift.arithmetic import smaller
-from ldsproof.prove.lift.launches import Region
+from ldsproof.prove.lift.launches import Launches, Region
 from ldsproof.prove.lift.nodes import Symbol
 from ldsproof.prove.lift.reach import Reach
 from ldsproof.prove.lift.records import Touch
 from ldsproof.prove.lift.rewrite import all_of, symbols_in
-from ldsproof.prove.lift.terms import FALSE, Term, call, eq, resize, ult
+from ldsproof.prove.lift.terms import FALSE, ZERO, Term, call, eq, resize, ult
 
 TOPIC = "global"
 
@@ -29,15 +29,32 @@ def _size(reach: Reach) -> Term:
     return smaller(False, reach.size, reach.room & -reach.unit) if reach.room else reach.size
 
 
-def _leaves(reach: Reach, region: Region) -> Term:
+def _batch(region: Region, launches: Launches) -> Term:
+    """A guess at the first index."""
+    count = resize(region.dimensions[0][0], 32)
+    return resize(next((axis.number for axis in launches.coordinates if axis.total is count), ZERO), 64)
+
+
+def _leaves(reach: Reach, region: Region, launches: Launches) -> Term:
+    """A tensor has room for whole steps of its first index. Where such a step is a product of parameters, it
+    is enough to stay within one, which is easier to show."""
     offset = reach.address - region.start
-    return ~ult(offset, region.size) | ult(region.size, offset + _size(reach))
+    if len(region.shape) == 3 and region.is_plain and region.per_byte == 1:
+        (count, stride), batch = region.dimensions[0], _batch(region, launches)
+        if not in_parameters(stride) and batch.hi:
+            return ~ult(batch, count) | _is_outside(offset - batch * stride, _size(reach), stride)
+    return _is_outside(offset, _size(reach), region.size)
 
 
-def _enters_gap(reach: Reach, region: Region) -> Term:
+def _is_outside(offset: Term, length: Term, size: Term) -> Term:
+    return ~ult(offset, size) | ult(size, offset + length)
+
+
+def _enters_gap(reach: Reach, region: Region, launches: Launches) -> Term:
     """Whether a store may touch what lies between a tensor's rows."""
     extents, strides = zip(*region.dimensions, strict=True)
-    (indices, rest, inner), element = coordinates(reach.address - region.start, strides), region.element_bytes
+    indices, rest, inner = coordinates(reach.address - region.start, strides, _batch(region, launches))
+    element = region.element_bytes
     fits = eq(rest, 0) if reach.size.lo >= element else ult(rest, element - reach.size.lo + 1)
     if reach.size.hi > element:
         end = indices[inner] * element + _size(reach)
@@ -63,7 +80,7 @@ def _hints(reach: Reach, loads: bool, regions: Sequence[Region]) -> Iterator[Ter
 
 
 def _strays(evidence: Evidence, regions: Sequence[Region]) -> Iterator[Doubt]:
-    demands = Demands(evidence)
+    demands, launches = Demands(evidence), evidence.group.launches
     for guard, at, waves, reach in evidence.all(Touch):
         loads, threads = "load" in evidence.code.instructions[at].name, evidence.group.among(waves)
         demands.never(
@@ -76,7 +93,8 @@ def _strays(evidence: Evidence, regions: Sequence[Region]) -> Iterator[Doubt]:
         named = set(symbols_in([reach.address]))
         near = [r for r in regions if (loads or r.is_writable) and named.issuperset(symbols_in([r.start]))]
         outside = (
-            _enters_gap(reach, r) if r.element_bytes and not loads else _leaves(reach, r) for r in near
+            _enters_gap(reach, r, launches) if r.element_bytes and not loads else _leaves(reach, r, launches)
+            for r in near
         )
         strays = reduce(Term.__and__, outside, reach.has(reach.unit))
         if strays is not FALSE:

@@ -28,6 +28,7 @@ from ldsproof.prove.kernel.origins import (
     as_loaded,
     by_tensor,
     is_call,
+    on_path,
     parting,
     position,
 )
@@ -160,10 +161,7 @@ class Operands:
             if first.origin is not second.origin:
                 raise Unfollowed("the lanes of one operand hold different tiles")
             return Axis(first.origin, np.where(spread(self._group, test), first.table, second.table))
-        shift = second.table - first.table
-        if (shift != shift.flat[0]).any():
-            raise Unfollowed("an operand's layout depends on the path")
-        return Axis(ite(test, first.origin, second.origin + int(shift.flat[0])), first.table)
+        return on_path(test, first, second)
 
     def _demand(self, span: Span, threads: Term, guard: Guard, at: int) -> None:
         """That its items are the elements that they seem to be, asked of the threads that loaded them."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,14 @@ class Axis(NamedTuple):
     @property
     def term(self) -> Term:
         return self.origin + const(self.table)
+
+
+def on_path(test: Term, first: Axis, second: Axis) -> Axis:
+    """The first if a test holds that all threads share, and else the second."""
+    shift = second.table - first.table
+    if (shift != shift.flat[0]).any():
+        raise Unfollowed("an operand's layout depends on the path")
+    return Axis(ite(test, first.origin, second.origin + int(shift.flat[0])), first.table)
 
 
 def is_call(term: Term, name: str) -> bool:
@@ -104,10 +112,7 @@ def by_tensor(value: Term) -> Term:
                 and node.args[0].op == "const"
                 and any(is_call(s, "pointer") for s in symbols_in([node]))
             ):
-                sides = (
-                    rewritten(element, lambda n: n.varies, partial(_chosen, node.args[0], side))
-                    for side in (1, 2)
-                )
+                sides = (chosen(element, node.args[0], side) for side in (1, 2))
                 return ite(node.args[0], *map(by_tensor, sides))
         return None
 
@@ -142,8 +147,11 @@ def by_lanes(value: Term, threads: Term) -> Iterator[tuple[Term, Term]]:
         yield value, threads
 
 
-def _chosen(test: Term, side: int, node: Term, args: list[Term]) -> Term | None:
-    return args[side] if node.op == "ite" and node.args[0] is test else None
+def chosen(value: Term, test: Term, side: int) -> Term:
+    """With one side of each choice by this test, in the parts that differ among threads."""
+    return rewritten(
+        value, lambda n: n.varies, lambda n, args: args[side] if n.op == "ite" and n.args[0] is test else None
+    )
 
 
 @lru_cache(maxsize=1 << 15)

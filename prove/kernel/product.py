@@ -198,7 +198,9 @@ class _Argument:
         owned = np.zeros((self.group.waves, height, width), bool)
         for end, count in zip(ends, counts, strict=True):
             owned[end.wave] |= sum(count.values()) > 0
-        if (owned.sum(axis=0) != 1).any():
+        if (owned.sum(axis=0) > 1).any():
+            raise Unfollowed("several waves may store one element")
+        if not owned.any(axis=0).all():
             raise Unfollowed("the waves do not share out a whole tile")
         for end, count in zip(ends, counts, strict=True):
             by_cell = np.stack([*count.values()], axis=-1)

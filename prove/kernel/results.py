@@ -10,7 +10,7 @@ from ldsproof.prove.engine.reals import ROUNDINGS, difference
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.epilogue import Depends, Reader
 from ldsproof.prove.kernel.matrices import Matrix, Place
-from ldsproof.prove.kernel.origins import Unfollowed, as_loaded
+from ldsproof.prove.kernel.origins import Unfollowed, as_loaded, by_lanes
 from ldsproof.prove.kernel.shares import Share
 from ldsproof.prove.lift.records import Stored
 from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, const, eq, ite
@@ -47,11 +47,12 @@ class Results:
             raise Unfollowed("D is added to, but the contract does not make it f32 with `fill: 0`")
         leaves = self._leaves(value, {}, is_stored)
         for role in sorted(leaves.keys() - {"sum"}):
-            is_loaded, is_zero = as_loaded(leaves[role], self._address(role, place, store))
-            if role in self._addends:  # the first part of K brings them
-                is_loaded = ite(eq(self._share.part, 0), is_loaded, is_zero)
-            text = f"may not get its element of {role}"
-            self._demands.never(store.guard, is_stored & ~is_loaded, store.at, text)
+            address, text = self._address(role, place, store), f"may not get its element of {role}"
+            for leaf, threads in by_lanes(leaves[role], TRUE):
+                is_loaded, is_zero = as_loaded(leaf, address)
+                if role in self._addends:  # the first part of K brings them
+                    is_loaded = ite(eq(self._share.part, 0), is_loaded, is_zero)
+                self._demands.never(store.guard, is_stored & ~is_loaded, store.at, text, threads)
         return leaves["sum"]
 
     def _leaves(self, value: Term, known: dict[Term, bool], when: Term) -> dict[str, Term]:

@@ -29,6 +29,7 @@ from ldsproof.prove.lift.guards import reachable
 from ldsproof.prove.lift.jumps import gathered
 from ldsproof.prove.lift.nodes import BY_LANE, Symbol
 from ldsproof.prove.lift.opaque import masks, opaque
+from ldsproof.prove.lift.rewrite import picked_bit
 from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, ballot, call, const, eq, ite, join, resize, ult
 
 Meaning = Callable[[Frame, Decoded], Results | None]
@@ -307,7 +308,7 @@ def _results(frame: Frame, ins: Decoded, index: int) -> Results:
     results = results or opaque(frame, ins, index)
     if results and ins.name.endswith("cvt_u32_f32"):
         division.note_estimate(frame.group, results[0][1])
-    return [(register, frame.group.named(gathered(value))) for register, value in results]
+    return [(register, frame.group.named(gathered(picked_bit(value)))) for register, value in results]
 
 
 def execute(frame: Frame, ins: Decoded, index: int) -> None:

@@ -11,6 +11,7 @@ import re
 from ldsproof.asm.effects import Decoded
 from ldsproof.asm.expressions import evaluate
 from ldsproof.asm.operands import Operand
+from ldsproof.model.hardware.dtypes import DTYPES
 from ldsproof.model.hardware.targets import target
 from ldsproof.prove.lift.arithmetic import signed
 from ldsproof.prove.lift.crosslane import Results
@@ -19,6 +20,7 @@ from ldsproof.prove.lift.nodes import Symbol
 from ldsproof.prove.lift.terms import Term, call
 
 _WORDS = ("WORD_0", "WORD_1")
+_INLINE = (0.5, 1, 2, 4)  # constants that mean the same in every type
 
 
 def _flags(ins: Decoded, name: str) -> list[int]:
@@ -33,20 +35,27 @@ def _half(frame: Frame, operand: Operand, is_upper: object) -> Term:
 def _symbol(frame: Frame, way: str, kind: str) -> Symbol:
     """Each has a serial of its own, as it works in the mode of the moment."""
     symbol = Symbol(f"{way}_{target(frame.group.program.target).native(kind)}", frame.group.serial())
-    return symbol._replace(hi=255, ones=255) if way == "to" else symbol
+    most = (1 << DTYPES[kind].bits) - 1
+    return symbol._replace(hi=most, ones=most) if way == "to" else symbol
 
 
 def _mixed(frame: Frame, ins: Decoded) -> list[Term] | None:
     sources = [*zip(ins.sources, _flags(ins, "op_sel"), _flags(ins, "op_sel_hi"), strict=False)]
-    if any((is_half and not operand.count) or is_upper > is_half for operand, is_upper, is_half in sources):
-        return None
+    for operand, is_upper, is_half in sources:
+        is_exact = isinstance(operand.value, float) and abs(operand.value) in _INLINE and not is_upper
+        if is_upper > is_half or (is_half and not operand.count and not is_exact):
+            return None
     words = [
         call(_symbol(frame, "from", "f16"), _half(frame, operand, is_upper))
-        if is_half
+        if is_half and operand.count
         else frame.read(operand)
         for operand, is_upper, is_half in sources
     ]
-    return [call(Symbol("v_fma_f32", frame.group.serial()), *words)]
+    result = call(Symbol("v_fma_f32", frame.group.serial()), *words)
+    if ins.name.endswith("f32"):
+        return [result]
+    half, old = call(_symbol(frame, "to", "f16"), result), frame.word(ins.operands[0].index)
+    return [(old & 0xFFFF) + (half << 16) if "hi" in ins.name else (old & ~0xFFFF) + half]
 
 
 def _to_bytes(frame: Frame, ins: Decoded, kind: str) -> list[Term]:
@@ -62,7 +71,7 @@ def _words(frame: Frame, ins: Decoded) -> list[Term] | None:
     if name == "v_bfe_i32":  # in the form that a load gives a signed byte
         value, start, width = map(frame.read, ins.sources)
         return [signed(value >> start, 8)] if width.number == 8 and start.hi <= 24 and not modifiers else None
-    if name == "v_fma_mix_f32" and modifiers <= {"op_sel", "op_sel_hi"}:
+    if re.fullmatch("v_fma_mix(_f32|lo_f16|hi_f16)", name) and modifiers <= {"op_sel", "op_sel_hi"}:
         return _mixed(frame, ins)
     if name.startswith("v_cvt_pk_f32") and modifiers == {"src0_sel"} and ins.modifiers["src0_sel"] in _WORDS:
         picks[0] = _WORDS.index(ins.modifiers["src0_sel"])

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ldsproof.prove.lift.arithmetic import high as upper
+from ldsproof.prove.lift.arithmetic import wide
 from ldsproof.prove.lift.carried import Carried, Turn
 from ldsproof.prove.lift.frame import Frame
 from ldsproof.prove.lift.guards import simplified
@@ -96,8 +97,10 @@ class Invariant:
         ):
             return
         start = join(starts[low], starts[high])
-        if start.op != "join" and starts[high].op != "const" and start.newest <= first_serial:
-            pair = self._affine(start, start - join(olds[low], olds[high]))
+        is_early = starts[high] is olds[high] and starts[high].name == "pointer"  # no carry could come yet
+        if (start.op != "join" or is_early) and starts[high].op != "const" and start.newest <= first_serial:
+            step = wide(starts[low] - olds[low]) if is_early else start - join(olds[low], olds[high])
+            pair = self._affine(start, step)
             self._forms[high], self._lows[high] = _Exact(upper(pair.value), upper(pair.then)), low
 
     def _with_jump(self, start: Term, step: Term, guesses: int) -> _Exact | None:

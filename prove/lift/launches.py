@@ -27,6 +27,7 @@ from ldsproof.prove.lift.terms import (
     ballot,
     call,
     const,
+    linear,
     resize,
     ult,
     weighted,
@@ -123,7 +124,21 @@ class Workgroup:
     def named(self, result: Term) -> Term:
         while (alias := self.aliases.get(result, result)) is not result:
             result = alias
+        for whole, name, product in self._rests if result.op == "sum" else ():
+            weights = linear(result)[0]
+            if product in weights and weights.keys() >= set(whole.args):
+                result += (whole - name) * weights[product]
         return result
+
+    @cached_property
+    def _rests(self) -> list[tuple[Term, Term, Term]]:
+        """Remainders with names, spelt x - q * y, and that product. A compiler may spread one over a sum."""
+        return [
+            (whole, name, part)
+            for whole, name in self.launches.aliases.items()
+            for part, weight in linear(whole)[0].items()
+            if whole.op == "sum" and part.op == "mul" and weight == -1 and len(whole.args) == 2
+        ]
 
     def never(self, *conditions: Term) -> bool:
         """Whether it is known that no launch meets them all."""

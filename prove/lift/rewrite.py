@@ -81,6 +81,16 @@ def in_thread(term: Term, wave: Term | None, lane: Term | None) -> Term:
     return new.get(term, term)
 
 
+def picked_bit(value: Term) -> Term:
+    """A known bit of a ballot is the condition in that lane. Anything else stays as it is."""
+    if value.op == "and" and value.args[1].number == 1:
+        shifted = value.args[0].args[0] if value.args[0].op == "resize" else value.args[0]
+        if shifted.op == "shr" and [arg.op for arg in shifted.args] == ["ballot", "const"]:
+            mask, lane = shifted.args
+            return resize(in_thread(mask.args[0], None, resize(lane, 32)), value.width)
+    return value
+
+
 def symbols_in(terms: Iterable[Term], newer_than: int = -1) -> list[Term]:
     """The calls in some terms whose own serial is above a number."""
     nodes = postorder(terms, lambda node: node.newest > newer_than)
