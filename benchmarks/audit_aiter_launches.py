@@ -136,8 +136,11 @@ def eight_bit_gemm(name: str, size: tuple[int, int] | None = None, tiles: int = 
     return {"": launch(1), **({} if name.endswith("112x256") else {"split": launch(2)})}
 
 
-def persistent_gemm(name: str) -> Launches:
-    """gfx1250's 256 workgroups. Two kernels also get a K so short that their pipelines do not fill."""
+def persistent_gemm(name: str, size: tuple[int, int] | None = None, tiles: int = 1) -> Launches:
+    """gfx1250's 256 workgroups. Two kernels also get a K so short that their pipelines do not fill.
+    Of `size` only K counts, and `tiles` counts clusters along M."""
+    if size:
+        return {"": _persistent_launch(name, size[1], tiles)}
     short = {}
     if name.startswith("f4gemm_bf16_mxfp4"):
         short["short"] = _persistent_launch(name, 256, 17) | {"workgroups": [0]}  # which gets a second tile

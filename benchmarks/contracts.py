@@ -17,13 +17,13 @@ def with_formulas(launch: dict[str, Any], parameters: dict[str, dict[str, int]])
     return {"parameters": parameters, **json.loads(json.dumps(launch, default=str))}
 
 
-def prove_all(cases: Iterable[tuple[Path, dict[str, Any]]]) -> None:
-    """Prints each verdict with its CPU time and what stands in the way, and then their tally."""
+def prove_all(cases: Iterable[tuple[Path, dict[str, Any]]], timeout: float = 600) -> None:
+    """Prints each verdict with its time and what stands in the way, and then their tally."""
     tally = Counter[str]()
     for path, contract in cases:
-        start = time.process_time()
-        verdict = api.prove(path, launch=contract, max_ways=None)
+        start = time.perf_counter()
+        [verdict] = api.prove_files(path, launch=contract, max_ways=None, cache=False, timeout=timeout)
         tally[str(verdict.status)] += 1
-        print(f"{verdict.status} {path.parent.name}/{path.name[:60]}: {time.process_time() - start:.0f} s")
+        print(f"{verdict.status} {path.parent.name}/{path.name[:60]}: {time.perf_counter() - start:.0f} s")
         print(*(f"    {line[:400]}\n" for line in verdict.failures), sep="", end="", flush=True)
     print(", ".join(f"{count} {status}" for status, count in tally.most_common()))

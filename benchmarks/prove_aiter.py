@@ -1,6 +1,6 @@
-"""Prove AITER's GEMMs for gfx942 and gfx950 under contracts: any M, and whole tiles of N and steps of K.
+"""Prove AITER's GEMMs under contracts: any M, and whole tiles of N and steps of K.
 
-python -m benchmarks.prove_aiter AITER/hsa [--only REGEX] [--every N]
+python -m benchmarks.prove_aiter AITER/hsa [--only REGEX] [--every N] [--timeout SECONDS]
 """
 
 from __future__ import annotations
@@ -31,14 +31,15 @@ def main() -> None:
     parser.add_argument("aiter", type=Path)
     parser.add_argument("--only", default="", help="kernels whose path matches")
     parser.add_argument("--every", type=int, default=1, help="take each Nth")
+    parser.add_argument("--timeout", type=float, default=60, help="seconds for one kernel")
     args = parser.parse_args()
     cases = [
         (path, contract(family, path.stem))
         for pattern, family in GEMMS.items()
         for path in sorted(args.aiter.glob(f"{pattern}.co"))
-        if "gfx1250" not in pattern and re.search(args.only, str(path))
+        if re.search(args.only, str(path))
     ]
-    prove_all(cases[:: args.every])
+    prove_all(cases[:: args.every], args.timeout)
 
 
 if __name__ == "__main__":

@@ -128,3 +128,10 @@ def quotient(dividend: Poly, by: Poly) -> Poly:
     if by.lo == by.hi > 0:
         return floor(dividend, by.lo)
     return as_poly(atom("quotient", dividend, by, hi=max(dividend.hi, 0) // max(by.lo, 1)))
+
+
+def wrapped_round(row: Poly, rows: Poly) -> Poly:
+    """`row % rows`, for a positive divisor. Beyond the edge it only matters that some row is taken."""
+    step = gcd(*(divisor(c) for value in (row, rows) for c in value.terms.values()))
+    mine, last = (value.mapped(operator.floordiv, step) for value in (row, rows - step))
+    return choice(at_least_0(last - mine), mine, as_poly(atom("below", mine, mine, last, hi=last.hi))) * step

@@ -20,6 +20,7 @@ from ldsproof.prove.algebra.conditions import (
     quotient,
     split,
     within,
+    wrapped_round,
 )
 from ldsproof.prove.algebra.polynomials import NO, YES, Atom, Coefficient, Poly, as_poly, atom, column, poly
 from ldsproof.prove.lift.footprints import spread
@@ -199,8 +200,8 @@ class Exact:
                 return self._joined(*args)
             case "div" | "rem":
                 a, b = map(self._value, args)
-                if node.op == "rem" and a.varies and b.atoms and b.lo > 0:  # a row that wraps at the edge
-                    return choice(at_least_0(b - a - 1), a, as_poly(atom("below", a, a, b - 1, hi=b.hi - 1)))
+                if node.op == "rem" and a.varies and b.atoms and b.lo > 0:
+                    return wrapped_round(a, b)
                 return quotient(a, b) if node.op == "div" else a - quotient(a, b) * b
             case "shl" | "shr":
                 return self._shifted(node)

@@ -102,7 +102,9 @@ class Matrix:
         axes, rest = dict(by_strides), rest + constant
         others = set(range(len(digits))) - axes.keys()
         for n in sorted(others, key=lambda n: (-strides[n].hi, len(digits) > 2 and digits[n][0].hi == 1, n)):
-            axes[n], rest = self._divided(rest, max(strides[n].lo, 1))
+            is_first = strides[n].op != "const" and any(strides[other].number for other in others)
+            axes[n], left = self._divided(ZERO if is_first else rest, max(strides[n].lo, 1))
+            rest = rest if is_first else left
         if rest is not ZERO and len(by_strides) == len(digits) == 2:  # a path has found one of them to be 1
             n = int(np.ptp(axes[1].table) <= np.ptp(axes[0].table))
             more, _ = self._divided(rest, max(strides[n].lo, 1))
@@ -129,6 +131,9 @@ class Matrix:
 
     def _divided(self, offset: Term, stride: int) -> tuple[Axis, Term]:
         """An offset in whole strides, and the rest."""
+        if sides := _by_path(offset):
+            whole = on_path(sides[0], *(self._divided(side, stride)[0] for side in sides[1:]))
+            return whole, offset - whole.term * stride
         parts, constant = linear(offset)
         if any(part.varies for part in parts):
             raise Unfollowed(

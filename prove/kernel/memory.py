@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.doubts import Claim, Doubt, Evidence
-from ldsproof.prove.kernel.strides import coordinates, in_parameters, index_along
+from ldsproof.prove.kernel.strides import coordinates, in_parameters, index_along, on_each_path
 from ldsproof.prove.lift.arithmetic import smaller
 from ldsproof.prove.lift.launches import Launches, Region
 from ldsproof.prove.lift.nodes import Symbol
@@ -66,15 +66,16 @@ def _hints(reach: Reach, loads: bool, regions: Sequence[Region]) -> Iterator[Ter
     """Conditions that always hold, and have the solver compare each index with its extent."""
     ends = [reach.address, *([reach.address + reach.room] if reach.room and loads else [])]
     indices = dict.fromkeys(
-        (index_along((end - r.start) * r.per_byte, stride), extent)
+        (index, extent)
         for end in ends
         for r in regions
         for extent, stride in r.dimensions
+        if (whole := index_along((end - r.start) * r.per_byte, stride))
+        for index in on_each_path(whole)
     )
     for n, (index, extent) in enumerate(indices):
-        if index:
-            yield eq(resize(ult(index, extent), 32), call(Symbol("hint", key=(n,))))
-        if index and any(region.shape and not region.is_plain for region in regions):  # -1 if no tile is left
+        yield eq(resize(ult(index, extent), 32), call(Symbol("hint", key=(n,))))
+        if any(region.shape and not region.is_plain for region in regions):  # -1 if no tile is left
             count = resize(resize(index, 32) + 1, 64)
             yield eq(resize(ult(extent, count), 32), call(Symbol("hint", key=(n, 1))))
 

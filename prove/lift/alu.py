@@ -227,10 +227,12 @@ def _upper_product(frame: Frame, ins: Decoded) -> Results:
     return _result(ins, upper)
 
 
-@_row(r"v_bitop[23]_b32")
-def _bit_operation(frame: Frame, ins: Decoded) -> Results:
-    sources = [*_sources(frame, ins), ZERO][:3]
-    return _result(ins, truth_table(evaluate(ins.modifiers.get("bitop3", "0"), {}), *sources))
+@_row(r"v_bitop[23]_b(16|32)")
+def _bit_operation(bits: str, frame: Frame, ins: Decoded) -> Results | None:
+    function = partial(truth_table, evaluate(ins.modifiers.get("bitop3", "0"), {}))
+    if bits == "16":
+        return _half(function, frame, ins) if ins.operands[0].half else None
+    return _result(ins, function(*[*_sources(frame, ins), ZERO][:3]))
 
 
 @_row(r"v_cvt_(pk_)?(b?f16)_f32")
@@ -308,6 +310,10 @@ def _results(frame: Frame, ins: Decoded, index: int) -> Results:
     results = results or opaque(frame, ins, index)
     if results and ins.name.endswith("cvt_u32_f32"):
         division.note_estimate(frame.group, results[0][1])
+    elif results and (whole := results[0][1]).op == "mul" and whole.width == 64:
+        a, b = (resize(factor, 32) for factor in whole.args)
+        if wide(a) * wide(b) is whole:
+            division.note_product(frame.group, a, b, high(whole))
     return [(register, frame.group.named(gathered(picked_bit(value)))) for register, value in results]
 
 
