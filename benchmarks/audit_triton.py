@@ -17,8 +17,8 @@ from ldsproof.audit import audit, parse_launch
 from ldsproof.errors import Unsupported
 from ldsproof.model.rounding import ceil_div
 
-_POINTERS = {"f16": "*fp16", "bf16": "*bf16", "f32": "*fp32", "i8": "*i8", "i32": "*i32"}
-_POINTERS |= {"fp8": "*fp8e4nv", "bf8": "*fp8e5", "fp8_fnuz": "*fp8e4b8", "fp4": "*u8"}
+POINTERS = {"f16": "*fp16", "bf16": "*bf16", "f32": "*fp32", "i8": "*i8", "i32": "*i32"}
+POINTERS |= {"fp8": "*fp8e4nv", "bf8": "*fp8e5", "fp8_fnuz": "*fp8e4b8", "fp4": "*u8"}
 _MX = {"fp8": "e4m3", "bf8": "e5m2", "fp4": "e2m1"}
 
 
@@ -87,7 +87,7 @@ CASES = [
 
 def build(case: Case, size: Sequence[Any]) -> tuple[str, dict[str, Any]]:
     """The assembly and the launch file of a case. For a contract, M, N and K are formulas."""
-    from benchmarks.audit_triton_gemm import compile_gemm
+    from benchmarks.audit_triton_gemm import compiled, gemm
 
     a, b, d, *is_mx = case.types.split()
     constants = dict(zip(("TILE_M", "TILE_N", "DEPTH"), case.tile, strict=True)) | {
@@ -97,8 +97,8 @@ def build(case: Case, size: Sequence[Any]) -> tuple[str, dict[str, Any]]:
         "MX_B": _MX[b] if is_mx else "",
     }
     options = {"num_warps": case.waves, "num_stages": case.stages, "matrix_instr_nonkdim": case.instruction}
-    pointers = [*(_POINTERS[name] for name in (a, b, d)), "*u8", "*u8"]
-    assembly, lds_bytes = compile_gemm(case.target, pointers, constants, options, case.small_offsets)  # type: ignore[no-untyped-call]
+    pointers = [*(POINTERS[name] for name in (a, b, d)), "*u8", "*u8"]
+    assembly, lds_bytes = compiled(gemm, case.target, pointers, constants, options, case.small_offsets)  # type: ignore[no-untyped-call]
 
     def tensor(role: str, dtype: str, rows: int, columns: int, by_rows: bool = True) -> dict[str, Any]:
         return {

@@ -48,13 +48,17 @@ def gemm(
     tl.store(d + m * N + n, total.to(d.dtype.element_ty), None if MODE == "whole" else (m < M) & (n < N))
 
 
-def compile_gemm(target, pointers, constants, options, small_offsets):
-    """Assembly text and LDS bytes. With `small_offsets` Triton uses buffer loads, else global ones."""
-    signature = dict(zip(gemm.arg_names, [*pointers, "i32", "i32", "i32"], strict=False))
+def compiled(kernel, target, pointers, constants, options, small_offsets, is_aligned=True):
+    """Assembly text and LDS bytes. With `small_offsets` Triton uses buffer loads, else global ones.
+    The pointers come first, and `is_aligned` says that 16 divides the numbers after them."""
+    names = [name for name in kernel.arg_names if name not in constants]
+    signature = dict.fromkeys(names, "i32") | dict(zip(names, pointers, strict=False))
     signature |= dict.fromkeys(constants, "constexpr")
-    pointer_range = [["tt.pointer_range", 32]] if small_offsets else []
-    attributes = {(i,): [["tt.divisibility", 16], *(pointer_range if i < 5 else [])] for i in range(8)}
-    source = triton.compiler.ASTSource(gemm, signature, constants, attributes)
+    aligned, ranged = [["tt.divisibility", 16]], [["tt.pointer_range", 32]] * small_offsets
+    attributes = {
+        (i,): aligned + ranged if i < len(pointers) else aligned * is_aligned for i in range(len(names))
+    }
+    source = triton.compiler.ASTSource(kernel, signature, constants, attributes)
     gpu = GPUTarget("hip", target, 32 if target == "gfx1250" else 64)
-    compiled = triton.compile(source, target=gpu, options=options)
-    return compiled.asm["amdgcn"], compiled.metadata.shared
+    result = triton.compile(source, target=gpu, options=options)
+    return result.asm["amdgcn"], result.metadata.shared

@@ -24,6 +24,6 @@ def prove_all(cases: Iterable[tuple[Path, dict[str, Any]]], timeout: float = 600
         start = time.perf_counter()
         [verdict] = api.prove_files(path, launch=contract, max_ways=None, cache=False, timeout=timeout)
         tally[str(verdict.status)] += 1
-        print(f"{verdict.status} {path.parent.name}/{path.name[:60]}: {time.perf_counter() - start:.0f} s")
+        print(f"{verdict.status} {path.parent.name}/{path.name[:72]}: {time.perf_counter() - start:.0f} s")
         print(*(f"    {line[:400]}\n" for line in verdict.failures), sep="", end="", flush=True)
     print(", ".join(f"{count} {status}" for status, count in tally.most_common()))

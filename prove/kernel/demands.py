@@ -44,6 +44,15 @@ class Demands:
             self.never(guard, ~eq(axis.origin, origin + shift), at, "may mix different tiles")
         return Axis(origin, axis.table + centred(shift, 32))
 
+    def equate(self, first: Axis, second: Axis, guard: Guard, at: int) -> bool:
+        """Demands that they are the same indices, unless they plainly are not."""
+        shift = first.table - second.table
+        fault = ~eq(first.origin + int(shift.flat[0]), second.origin)
+        if fault is TRUE or (shift != shift.flat[0]).any():
+            return False
+        self.never(guard, fault, at, "may mix different tiles")
+        return True
+
     def doubts(self) -> Iterator[Doubt]:
         """Many are excluded whatever the path, and without their guards more of them are alike."""
         oracle, faults = self.evidence.oracle, list(self._faults.items())

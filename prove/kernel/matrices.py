@@ -10,11 +10,11 @@ from itertools import islice
 import numpy as np
 
 from ldsproof.model.hardware.dtypes import DTYPES
-from ldsproof.prove.kernel.origins import Axis, Unfollowed, chosen, on_path
+from ldsproof.prove.kernel.origins import Axis, Unfollowed, on_path
 from ldsproof.prove.kernel.strides import in_parameters
+from ldsproof.prove.lift.choices import chosen, path_test
 from ldsproof.prove.lift.footprints import spread
 from ldsproof.prove.lift.launches import Region, Workgroup
-from ldsproof.prove.lift.nodes import postorder
 from ldsproof.prove.lift.ranges import centred
 from ldsproof.prove.lift.rewrite import rewritten, symbols_in
 from ldsproof.prove.lift.terms import FALSE, ZERO, Term, apply, const, ite, linear, resize, ult, weighted
@@ -193,11 +193,9 @@ def _in_first_batch(offset: Term, batch: Term) -> Term:
     )
 
 
-@lru_cache(maxsize=1 << 10)
 def _by_path(offset: Term) -> tuple[Term, Term, Term] | None:
-    """A test that all threads share, if it chooses among their offsets; and the offset on each side."""
-    choices = (n for n in postorder([offset], lambda n: n.varies and n.width > 1) if n.op == "ite")
-    test = next((node.args[0] for node in reversed([*choices]) if not node.args[0].varies), None)
+    """A test that all threads share, and the offset on each side of it."""
+    test = path_test(offset)
     return (test, chosen(offset, test, 1), chosen(offset, test, 2)) if test else None
 
 

@@ -7,14 +7,15 @@ from functools import partial, reduce
 
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.doubts import Claim, Doubt, Evidence
-from ldsproof.prove.kernel.strides import coordinates, in_parameters, index_along, on_each_path
+from ldsproof.prove.kernel.strides import coordinates, in_parameters, index_along
 from ldsproof.prove.lift.arithmetic import smaller
+from ldsproof.prove.lift.choices import each_path, path_test
 from ldsproof.prove.lift.launches import Launches, Region
 from ldsproof.prove.lift.nodes import Symbol
 from ldsproof.prove.lift.reach import Reach
 from ldsproof.prove.lift.records import Touch
 from ldsproof.prove.lift.rewrite import all_of, symbols_in
-from ldsproof.prove.lift.terms import FALSE, ZERO, Term, call, eq, resize, ult
+from ldsproof.prove.lift.terms import FALSE, ZERO, Term, call, eq, linear, resize, ult
 
 TOPIC = "global"
 
@@ -66,23 +67,38 @@ def _hints(reach: Reach, loads: bool, regions: Sequence[Region]) -> Iterator[Ter
     """Conditions that always hold, and have the solver compare each index with its extent."""
     ends = [reach.address, *([reach.address + reach.room] if reach.room and loads else [])]
     indices = dict.fromkeys(
-        (index, extent)
+        (index_along((end - r.start) * r.per_byte, stride), extent)
         for end in ends
         for r in regions
         for extent, stride in r.dimensions
-        if (whole := index_along((end - r.start) * r.per_byte, stride))
-        for index in on_each_path(whole)
     )
     for n, (index, extent) in enumerate(indices):
-        yield eq(resize(ult(index, extent), 32), call(Symbol("hint", key=(n,))))
-        if any(region.shape and not region.is_plain for region in regions):  # -1 if no tile is left
+        if index:
+            yield eq(resize(ult(index, extent), 32), call(Symbol("hint", key=(n,))))
+        if index and any(region.shape and not region.is_plain for region in regions):  # -1 if no tile is left
             count = resize(resize(index, 32) + 1, 64)
             yield eq(resize(ult(extent, count), 32), call(Symbol("hint", key=(n, 1))))
 
 
+def _test_in(regions: Sequence[Region], address: Term) -> Term | None:
+    """One that chooses among addresses, or by which all threads add one of a few constants to an index."""
+    indices = (index_along(address, stride) for region in regions for _, stride in region.dimensions)
+    sums = (each.args[0] if each.op in ("div", "shr") else each for each in indices if each and each.varies)
+    tests = (part.args[0] for total in sums for part in linear(total)[0] if part.leaves)
+    return path_test(address) or next((test for test in tests if not test.varies), None)
+
+
+def _touches(evidence: Evidence, regions: Sequence[Region]) -> Iterator[Touch]:
+    for touch in evidence.all(Touch):
+        reach = touch.reach
+        terms = reach.address, reach.room or ZERO
+        for guard, (address, room) in each_path(touch.guard, terms, partial(_test_in, regions)):
+            yield touch._replace(guard=guard, reach=reach._replace(address=address, room=reach.room and room))
+
+
 def _strays(evidence: Evidence, regions: Sequence[Region]) -> Iterator[Doubt]:
     demands, launches = Demands(evidence), evidence.group.launches
-    for guard, at, waves, reach in evidence.all(Touch):
+    for guard, at, waves, reach in _touches(evidence, regions):
         loads, threads = "load" in evidence.code.instructions[at].name, evidence.group.among(waves)
         demands.never(
             guard,

@@ -36,12 +36,14 @@ from ldsproof.prove.kernel.scales import demand_scales
 from ldsproof.prove.kernel.shifts import unshifted
 from ldsproof.prove.kernel.spans import Span, is_whole, spans
 from ldsproof.prove.kernel.sparse import demand_indices
+from ldsproof.prove.lift.choices import each_path, path_test
 from ldsproof.prove.lift.contents import unbound
 from ldsproof.prove.lift.footprints import spread
 from ldsproof.prove.lift.guards import Guard, simplified
 from ldsproof.prove.lift.nodes import Symbol
 from ldsproof.prove.lift.ranges import alignment
 from ldsproof.prove.lift.records import Product
+from ldsproof.prove.lift.rewrite import symbols_in
 from ldsproof.prove.lift.terms import TRUE, ZERO, Term, call, const, ite, resize, ult
 
 
@@ -185,7 +187,10 @@ class Operands:
                 self._demand(span._replace(value=part), some, guard, at)
         elif element := self._element(value):
             text = f"may not get the element of {element.role} that it needs, or 0 past K"
-            self._demands.never(guard, self._fault(span, element), at, text, threads)
+            address = next(node.args[0] for node in symbols_in([value]) if is_call(node, "element"))
+            terms = address + resize(element.k.term, 64), self._fault(span, element)  # the tests of both
+            for path, (_, fault) in each_path(guard, terms, path_test):
+                self._demands.never(path, fault, at, text, threads)
         else:
             raise Unfollowed("some lanes of an operand are not seen to come from A or from B")
 
@@ -272,7 +277,7 @@ class Operands:
         if multiply.instruction.sparse:
             matrices.append(self._tensors["metadata"])
             demand_indices(self._demands, product, multiply, first.place, second.place[1], matrices)
-        elif (self._demands.from_origin(first.k, k.origin, product.guard, product.at).table != k.table).any():
+        elif not self._demands.equate(first.k, k, product.guard, product.at):
             raise Unfollowed("the operands hold different k")
         starts = k.table.min(axis=-1)
         distances = np.sort(k.table) - starts[..., None]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ldsproof.prove.lift.choices import chosen
 from ldsproof.prove.lift.contents import unbound
 from ldsproof.prove.lift.nodes import Symbol, postorder
 from ldsproof.prove.lift.rewrite import rewritten, symbols_in
@@ -145,13 +146,6 @@ def by_lanes(value: Term, threads: Term) -> Iterator[tuple[Term, Term]]:
             yield from by_lanes(value, some)
     elif threads.hi:
         yield value, threads
-
-
-def chosen(value: Term, test: Term, side: int) -> Term:
-    """With one side of each choice by this test, in the parts that differ among threads."""
-    return rewritten(
-        value, lambda n: n.varies, lambda n, args: args[side] if n.op == "ite" and n.args[0] is test else None
-    )
 
 
 @lru_cache(maxsize=1 << 15)

@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import islice
 
 from ldsproof.prove.kernel.integers import sum_range
-from ldsproof.prove.lift.choices import sides_of
-from ldsproof.prove.lift.terms import Term, apply, const, ite, linear, resize, weighted
-
-_MOST_PATHS = 8
+from ldsproof.prove.lift.terms import Term, apply, const, ite, resize, weighted
 
 
 def in_parameters(term: Term) -> tuple[dict[Term, int], int] | None:
@@ -83,15 +79,6 @@ def index_along(offset: Term, stride: Term) -> Term | None:
         return None
     factor, weight = min(form[0].items(), key=lambda item: item[0].rank)
     return apply("div", _coefficient(offset, factor), weight) if weight > 0 else None
-
-
-def on_each_path(index: Term) -> list[Term]:
-    """An index; and what it is on each path, if it is one that differs among threads and among paths."""
-    whole, *divisor = index.args if index.op in ("div", "shr") else (index,)
-    if not any(part.op == "ite" and part.varies and not part.args[0].varies for part in linear(whole)[0]):
-        return [index]
-    sides = islice(sides_of(whole), _MOST_PATHS)
-    return [index, *(apply(index.op, side, *divisor) if divisor else side for side in sides)]
 
 
 def coordinates(offset: Term, strides: Sequence[Term], batch: Term) -> tuple[list[Term], Term, int]:

@@ -111,7 +111,7 @@ class Sums:
         self, first: tuple[Axis, Axis] | None, second: tuple[Axis, Axis] | None, guard: frozenset[Term]
     ) -> tuple[Axis, Axis] | None:
         for mine, theirs in zip(first or (), second or (), strict=False):
-            if (self._demands.from_origin(theirs, mine.origin, guard, self.at).table != mine.table).any():
+            if not self._demands.equate(theirs, mine, guard, self.at):
                 raise Unfollowed("one accumulator takes the products of different rows or columns")
         return first or second
 

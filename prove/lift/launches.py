@@ -124,21 +124,17 @@ class Workgroup:
     def named(self, result: Term) -> Term:
         while (alias := self.aliases.get(result, result)) is not result:
             result = alias
-        for whole, name, product in self._rests if result.op == "sum" else ():
-            weights = linear(result)[0]
-            if product in weights and weights.keys() >= set(whole.args):
-                result += (whole - name) * weights[product]
+        for whole, name in self._sums if result.op == "sum" else ():  # a compiler may spread one over a sum
+            weights, own = linear(result)[0], linear(whole)[0]
+            times = weights.get(whole.args[0], 0) // whole.value[0]
+            if times and all(weights.get(part) == times * weight for part, weight in own.items()):
+                result += (name - whole) * times
         return result
 
     @cached_property
-    def _rests(self) -> list[tuple[Term, Term, Term]]:
-        """Remainders with names, spelt x - q * y, and that product. A compiler may spread one over a sum."""
-        return [
-            (whole, name, part)
-            for whole, name in self.launches.aliases.items()
-            for part, weight in linear(whole)[0].items()
-            if whole.op == "sum" and part.op == "mul" and weight == -1 and len(whole.args) == 2
-        ]
+    def _sums(self) -> list[tuple[Term, Term]]:
+        """The tile's coordinates that are sums of several parts, with their names."""
+        return [(whole, name) for whole, name in self.launches.aliases.items() if len(linear(whole)[0]) > 1]
 
     def never(self, *conditions: Term) -> bool:
         """Whether it is known that no launch meets them all."""
