@@ -200,7 +200,7 @@ class Exact:
                 return self._joined(*args)
             case "div" | "rem":
                 a, b = map(self._value, args)
-                if node.op == "rem" and a.varies and b.atoms and b.lo > 0:
+                if node.op == "rem" and a.varies and not b.varies and b.atoms and b.lo > 0:
                     return wrapped_round(a, b)
                 return quotient(a, b) if node.op == "div" else a - quotient(a, b) * b
             case "shl" | "shr":

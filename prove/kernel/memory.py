@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial, reduce
+from itertools import product
 
 from ldsproof.prove.kernel.demands import Demands
 from ldsproof.prove.kernel.doubts import Claim, Doubt, Evidence
 from ldsproof.prove.kernel.strides import coordinates, in_parameters, index_along
-from ldsproof.prove.lift.arithmetic import smaller
+from ldsproof.prove.lift.arithmetic import smaller, wide
 from ldsproof.prove.lift.choices import each_path, path_test
 from ldsproof.prove.lift.launches import Launches, Region
 from ldsproof.prove.lift.nodes import Symbol
 from ldsproof.prove.lift.reach import Reach
 from ldsproof.prove.lift.records import Touch
-from ldsproof.prove.lift.rewrite import all_of, symbols_in
+from ldsproof.prove.lift.rewrite import all_of, substituted, symbols_in
 from ldsproof.prove.lift.terms import FALSE, ZERO, Term, call, eq, linear, resize, ult
 
 TOPIC = "global"
@@ -30,31 +31,37 @@ def _size(reach: Reach) -> Term:
     return smaller(False, reach.size, reach.room & -reach.unit) if reach.room else reach.size
 
 
-def _batch(region: Region, launches: Launches) -> Term:
-    """A guess at the first index."""
-    count = resize(region.dimensions[0][0], 32)
-    return resize(next((axis.number for axis in launches.coordinates if axis.total is count), ZERO), 64)
+def _dense_batch(region: Region, launches: Launches) -> Term | None:
+    """The coordinate that seems to count its matrices, if their distance is a product of parameters."""
+    if len(region.shape) < 3 or not region.is_plain or region.per_byte > 1:
+        return None
+    count, stride = region.dimensions[0]
+    axes = (axis.number for axis in launches.coordinates if axis.total is resize(count, 32))
+    return None if in_parameters(stride) else next(axes, None)
 
 
-def _leaves(reach: Reach, region: Region, launches: Launches) -> Term:
-    """A tensor has room for whole steps of its first index. Where such a step is a product of parameters, it
-    is enough to stay within one, which is easier to show."""
+def _strays_from(reach: Reach, region: Region, launches: Launches, loads: bool) -> tuple[Term, list[Term]]:
+    """When an access strays, and hints. Within a dense batch it is enough, and easier, to show that it does
+    what it would in the first matrix, so many strides on. The tensor has room for whole strides."""
+    elsewhere = FALSE
+    if batch := _dense_batch(region, launches):
+        (count, stride), first = region.dimensions[0], substituted(reach.address, {batch: ZERO})
+        elsewhere = ~ult(wide(batch), count) | ~eq(reach.address - first - wide(batch) * stride, 0)
+        reach = reach._replace(address=first)
+        region = region._replace(size=stride, dimensions=region.dimensions[1:])
+    fault = _enters_gap(reach, region) if region.element_bytes and not loads else _leaves(reach, region)
+    return elsewhere | fault, [*_hints(reach, loads, region)]
+
+
+def _leaves(reach: Reach, region: Region) -> Term:
     offset = reach.address - region.start
-    if len(region.shape) == 3 and region.is_plain and region.per_byte == 1:
-        (count, stride), batch = region.dimensions[0], _batch(region, launches)
-        if not in_parameters(stride) and batch.hi:
-            return ~ult(batch, count) | _is_outside(offset - batch * stride, _size(reach), stride)
-    return _is_outside(offset, _size(reach), region.size)
+    return ~ult(offset, region.size) | ult(region.size, offset + _size(reach))
 
 
-def _is_outside(offset: Term, length: Term, size: Term) -> Term:
-    return ~ult(offset, size) | ult(size, offset + length)
-
-
-def _enters_gap(reach: Reach, region: Region, launches: Launches) -> Term:
+def _enters_gap(reach: Reach, region: Region) -> Term:
     """Whether a store may touch what lies between a tensor's rows."""
     extents, strides = zip(*region.dimensions, strict=True)
-    indices, rest, inner = coordinates(reach.address - region.start, strides, _batch(region, launches))
+    indices, rest, inner = coordinates(reach.address - region.start, strides)
     element = region.element_bytes
     fits = eq(rest, 0) if reach.size.lo >= element else ult(rest, element - reach.size.lo + 1)
     if reach.size.hi > element:
@@ -63,21 +70,21 @@ def _enters_gap(reach: Reach, region: Region, launches: Launches) -> Term:
     return ~all_of([fits, *map(ult, indices, extents)])
 
 
-def _hints(reach: Reach, loads: bool, regions: Sequence[Region]) -> Iterator[Term]:
-    """Conditions that always hold, and have the solver compare each index with its extent."""
+def _hints(reach: Reach, loads: bool, region: Region) -> Iterator[Term]:
+    """Comparisons of each index with its extent, which the solver does well to look at."""
     ends = [reach.address, *([reach.address + reach.room] if reach.room and loads else [])]
-    indices = dict.fromkeys(
-        (index_along((end - r.start) * r.per_byte, stride), extent)
-        for end in ends
-        for r in regions
-        for extent, stride in r.dimensions
+    for end, (extent, stride) in product(ends, region.dimensions):
+        if index := index_along((end - region.start) * region.per_byte, stride):
+            yield ult(index, extent)
+            if region.shape and not region.is_plain:  # the index is -1 if no tile is left
+                yield ult(extent, resize(resize(index, 32) + 1, 64))
+
+
+def _named(tests: Iterable[Term]) -> tuple[Term, ...]:
+    """Conditions that always hold: each gives a test a new name."""
+    return tuple(
+        eq(resize(test, 32), call(Symbol("hint", key=(n,)))) for n, test in enumerate(dict.fromkeys(tests))
     )
-    for n, (index, extent) in enumerate(indices):
-        if index:
-            yield eq(resize(ult(index, extent), 32), call(Symbol("hint", key=(n,))))
-        if index and any(region.shape and not region.is_plain for region in regions):  # -1 if no tile is left
-            count = resize(resize(index, 32) + 1, 64)
-            yield eq(resize(ult(extent, count), 32), call(Symbol("hint", key=(n, 1))))
 
 
 def _test_in(regions: Sequence[Region], address: Term) -> Term | None:
@@ -109,13 +116,8 @@ def _strays(evidence: Evidence, regions: Sequence[Region]) -> Iterator[Doubt]:
         )
         named = set(symbols_in([reach.address]))
         near = [r for r in regions if (loads or r.is_writable) and named.issuperset(symbols_in([r.start]))]
-        outside = (
-            _enters_gap(reach, r, launches) if r.element_bytes and not loads else _leaves(reach, r, launches)
-            for r in near
-        )
-        strays = reduce(Term.__and__, outside, reach.has(reach.unit))
-        if strays is not FALSE:
-            demands.never(
-                guard, strays, at, "may leave its tensor", threads, tuple(_hints(reach, loads, near))
-            )
+        ways = [_strays_from(reach, region, launches, loads) for region in near]
+        strays = reduce(Term.__and__, (fault for fault, _ in ways), reach.has(reach.unit))
+        hints = _named(hint for _, hints in ways for hint in hints)
+        demands.never(guard, strays, at, "may leave its tensor", threads, hints)
     return demands.doubts()

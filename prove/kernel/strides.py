@@ -81,15 +81,14 @@ def index_along(offset: Term, stride: Term) -> Term | None:
     return apply("div", _coefficient(offset, factor), weight) if weight > 0 else None
 
 
-def coordinates(offset: Term, strides: Sequence[Term], batch: Term) -> tuple[list[Term], Term, int]:
-    """An index for each stride, the bytes that are left, and which stride seems to be the least.
-    `batch` serves for a stride that is a product of parameters."""
+def coordinates(offset: Term, strides: Sequence[Term]) -> tuple[list[Term], Term, int]:
+    """An index for each stride, the bytes that are left, and which stride seems to be the least."""
     indices: dict[int, Term] = {}
     for n, stride in sorted(enumerate(strides), key=lambda item: (item[1].op == "const", -item[1].hi)):
         if stride.op == "const":
             indices[n] = apply("div", offset, stride) if stride.hi else const(0, 64)
         else:
-            indices[n] = index_along(offset, stride) or batch * (n == 0)
+            indices[n] = index_along(offset, stride) or const(0, 64)
         offset -= indices[n] * stride
     inner = min(range(len(strides)), key=lambda n: (not strides[n].hi, strides[n].hi))
     still = [n for n, stride in enumerate(strides) if stride.lo and not indices[n].varies]

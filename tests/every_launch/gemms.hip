@@ -85,3 +85,22 @@ void scaled(const half* a, const half* b, float* d, int M, int N, int K, int ld,
     }
   }
 }
+
+INLINE float4 along_k(const half* a, const half* b, int row, int column, int K, int ld) {
+  float4 sum = 0;
+  const half *x = a + row * ld + tid % 64 / 16 * 8, *y = b + column * ld + tid % 64 / 16 * 8;
+  LOOP for (int k = 0; k < K; k += 32, x += 32, y += 32) sum = MFMA(*(const half8*)x, *(const half8*)y, sum);
+  return sum;
+}
+
+KERNEL(wrapped_rows, float) {  // Rows beyond the edge wrap round. In the bad one, the last row of 21 does too.
+  int rows = BAD && M == 21 ? M - 1 : M;
+  store(d, along_k(a, b, (top + tid % 16) % rows, (left + tid % 16) % N, K, ld), M, N, N);
+}
+
+KERNEL(dense_batches, float) {  // Each matrix follows the last. The bad one takes B to have the rows of A.
+  long z = __builtin_amdgcn_workgroup_id_z();
+  int row = top + tid % 16, column = left + tid % 16;
+  a += z * M * ld, b += z * (BAD ? M : N) * ld;
+  store(d + z * M * N, along_k(a, b, row < M ? row : 0, column < N ? column : 0, K, ld), M, N, N);
+}

@@ -22,7 +22,13 @@ from tests.every_launch.support import assert_refuted
 from tests.support import SHARED, needs_shared
 
 SOURCE = Path(__file__).with_name("gemms.hip")
-TWINS = {"ragged_edge": (32, "f16"), "k_tail": (8, "f32"), "descriptor_end": (1, "f32")}
+# The step of K, the type of D, and the sizes at which the bad one fails.
+TWINS = {
+    "ragged_edge": (32, "f16", lambda at: at["N"] % 32 == 21),
+    "k_tail": (8, "f32", lambda at: at["K"] % 32 == 24),
+    "descriptor_end": (1, "f32", lambda at: at["K"] % 2),
+    "wrapped_rows": (32, "f32", lambda at: at["M"] == 21),
+}
 
 
 def contract(k_step, result):
@@ -68,12 +74,22 @@ def built(tmp_path_factory):
 @needs("clang", "ld.lld", "llvm-objdump")
 @pytest.mark.parametrize("name", TWINS)
 def test_twins(name, built):
-    options = {"symbol": name, "launch": contract(*TWINS[name])}
+    options = {"symbol": name, "launch": contract(*TWINS[name][:2])}
     api.assert_proved(built[0], max_ways=None, **options)
-    at = assert_wrong(built[1], **options)
-    assert {"ragged_edge": at["N"] % 32 == 21, "k_tail": at["K"] % 32 == 24, "descriptor_end": at["K"] % 2}[
-        name
-    ]
+    assert TWINS[name][2](assert_wrong(built[1], **options))
+
+
+@needs("clang", "ld.lld", "llvm-objdump")
+def test_the_stride_of_a_batch_may_be_a_product(built):
+    launch = contract(32, "f32")
+    launch["parameters"]["batch"] = {"min": 1, "max": 8}
+    launch["grid"].append("batch")
+    for tensor in launch["args"][:3]:
+        tensor["strides"].insert(0, f"{tensor['shape'][0]} * {tensor['strides'][0]}")
+        tensor["shape"].insert(0, "batch")
+    api.assert_proved(built[0], symbol="dense_batches", launch=launch)
+    at = assert_wrong(built[1], symbol="dense_batches", launch=launch)
+    assert at["batch"] > 1 and at["M"] != at["N"]
 
 
 @needs("clang", "ld.lld", "llvm-objdump")

@@ -11,7 +11,7 @@ from ldsproof.prove.lift.division import SCALE
 from ldsproof.prove.lift.launches import Launches, Workgroup
 from ldsproof.prove.lift.nodes import Symbol
 from ldsproof.prove.lift.rewrite import in_thread, substituted
-from ldsproof.prove.lift.terms import ZERO, apply, call, const, eq, ite, resize, ult
+from ldsproof.prove.lift.terms import ZERO, apply, ballot, call, const, eq, ite, resize, ult
 from tests.lift.test_terms import example
 from tests.support import ROOT
 
@@ -53,6 +53,7 @@ def address(draw, depth):
             lambda: ite(ult(a, b), a, b),
             lambda: ite(ult(b, M), a, const(1 << 31)),
             lambda: apply(draw.choice(("div", "rem")), a, K + 1),
+            lambda: apply("rem", a * 8, K * 16 + 16),
         ]
     )()
 
@@ -79,6 +80,11 @@ def test_rows_below_the_extent_lie_within_the_tensor_unless_the_product_wraps():
     leaves = ult(resize(M, 64) * wide, exact + resize(K, 64))
     questions = [ult(row, M), leaves], [~ult(M, row), leaves], [ult(row, M), ~eq(exact, narrow)]
     assert sorted(staying(*questions, facts=(~ult(STRIDE, K),))) == [1, 2]
+
+
+def test_an_empty_ballot_speaks_for_every_lane():
+    none = eq(ballot(ult(const(LANES + 3), M), 64), 0)
+    assert staying([none, ult(const(3), M)], [none, ult(const(2), M)]) == [1]
 
 
 def test_one_faulty_instruction_among_its_like_is_found():

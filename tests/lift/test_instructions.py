@@ -113,6 +113,7 @@ WRITTEN = {
         *("v_cmpx_lt_u32 v2, v4", "s_add_nc_u64 s[20:21], s[2:3], s[4:5]", "v_add_nc_u16 v10.h, v2.l, v4.h"),
         *(
             "v_dual_mov_b32 v10, v11 :: v_dual_add_nc_u32 v11, v10, v4",
+            "v_bitop3_b16 v10.h, v2.l, v4.h, 31 bitop3:0xf8",
             "v_dual_bitop2_b32 v10, v2, v4 bitop3:0x54 :: v_dual_mov_b32 v11, 1",
         ),
     ],

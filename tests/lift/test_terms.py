@@ -3,6 +3,7 @@
 import operator
 import random
 
+import numpy as np
 import pytest
 
 from ldsproof.prove.engine.solver import solutions
@@ -10,8 +11,8 @@ from ldsproof.prove.kernel.bitvectors import BitVectors
 from ldsproof.prove.kernel.integers import Integers
 from ldsproof.prove.lift.choices import sides_of
 from ldsproof.prove.lift.nodes import Symbol, postorder
-from ldsproof.prove.lift.rewrite import substituted
-from ldsproof.prove.lift.terms import apply, call, const, eq, ite, join, resize, ult
+from ldsproof.prove.lift.rewrite import picked_bit, substituted
+from ldsproof.prove.lift.terms import apply, ballot, call, const, eq, ite, join, resize, ult
 
 WORD = (1 << 32) - 1
 NUMBERS = (0, 1, 2, 3, 7, 12, 64, 255, 256, 0xFF00, 3072, 1 << 25, 1 << 31, 0xAAAAAAAB, WORD - 2, WORD)
@@ -93,6 +94,12 @@ def test_a_remainder_by_a_reciprocal_is_seen_to_be_small():
     x = call(Symbol("x"))
     remainder = x - (resize(resize(x, 64) * 0xAAAAAAAB >> 32, 32) >> 1) * 3
     assert remainder.hi == 2 and "rem" in {node.op for node in postorder([remainder])}
+
+
+def test_a_bit_of_a_ballot_is_the_condition_in_that_lane():
+    limit, lanes = call(Symbol("x")), np.arange(64)
+    bit = resize(ballot(ult(const(lanes), limit), 64) >> const(lanes ^ 5, 64), 32) & 1
+    assert picked_bit(bit) is resize(ult(const(lanes ^ 5), limit), 32)
 
 
 def test_the_sides_of_a_choice_between_constants_are_found():
