@@ -97,15 +97,6 @@ class _Contract:
         self.described[name] = tensor_entry(name, output.name, (m, n), tiling, (self.batch, between))
 
 
-def _rounds_inputs(gemm: Gemm) -> bool:
-    taken = gemm.product.instruction.types[:: -1 if gemm.product.swapped else 1]
-    return not gemm.emulates_xf32 and any(
-        kind.name not in (stream.memory.dtype.name, "xf32") and kind.bits <= stream.memory.dtype.bits
-        for stream, last in zip((gemm.streams[name] for name in "AB"), taken, strict=True)
-        for kind in (stream.tensor.dtype, last)
-    )
-
-
 def contract_document(kernel: Kernel) -> dict[str, Any]:
     gemm = kernel.gemm
     contract, kind = _Contract(gemm), gemm.factor_type.name
@@ -123,5 +114,4 @@ def contract_document(kernel: Kernel) -> dict[str, Any]:
         "parameters": contract.parameters,
         "assume": " and ".join(contract.conditions),
         **_plain(described_launch(kernel, contract.size, grid, described)),
-        **({"narrows_inputs": True} if _rounds_inputs(gemm) else {}),
     }

@@ -121,12 +121,13 @@ def _limits(gemm: Gemm) -> dict[str, Any]:
     }
 
 
-def _narrows(gemm: Gemm) -> bool:
-    """Whether f32 inputs are rounded to a shorter type, which test data must then fit."""
-    in_memory, in_lds = gemm.streams["A"].memory.dtype, gemm.streams["A"].tensor.dtype
-    return (
-        in_memory.bits == 32 > min(in_lds.bits, gemm.product.instruction.types[0].bits)
-        and not gemm.emulates_xf32
+def _rounds_inputs(gemm: Gemm) -> bool:
+    """Whether an input passes through a type that may not hold it, which test data must then fit."""
+    taken = gemm.product.instruction.types[:: -1 if gemm.product.swapped else 1]
+    return not gemm.emulates_xf32 and any(
+        kind.name not in (stream.memory.dtype.name, "xf32") and kind.bits <= stream.memory.dtype.bits
+        for stream, last in zip((gemm.streams[name] for name in "AB"), taken, strict=True)
+        for kind in (stream.tensor.dtype, last)
     )
 
 
@@ -163,7 +164,7 @@ def described_launch(
             if epilogue.activation
             else {}
         ),
-        **({"narrows_inputs": True} if _narrows(gemm) else {}),
+        **({"narrows_inputs": True} if _rounds_inputs(gemm) else {}),
     }
 
 

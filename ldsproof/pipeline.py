@@ -92,20 +92,23 @@ class ProofJob:
             return Proof(layout, None, replace(report, results=(*report.results, declined)))
         if layout.product is None or layout.buffers != kernel.gemm.layout.buffers:
             report = self._with_derived(report, kernel.gemm.layout)
-        results = (*report.results, *self._of_kernel(kernel))
-        notes = (*report.notes, *kernel.gemm.notes)
+        judged = self._of_kernel(kernel)
+        results, notes = (
+            (*report.results, *judged.results),
+            (*report.notes, *kernel.gemm.notes, *judged.notes),
+        )
         return Proof(layout, kernel, replace(report, results=results, covers_kernel=True, notes=notes))
 
-    def _of_kernel(self, kernel: Kernel) -> tuple[Result, ...]:
+    def _of_kernel(self, kernel: Kernel) -> Report:
         """The emitter's hints make the proof quick. Where they leave it open, the bare text is proved as
         anybody's, under its contract."""
         hinted = Report(prove.prove_kernel(kernel, self.options))
         if hinted.status.holds or hinted.wrong:
-            return hinted.results
+            return hinted
         from ldsproof.built.emitted import prove_bare
 
         bare = prove_bare(kernel, self.options)
-        return bare.results if bare and (bare.status.holds or bare.wrong) else hinted.results
+        return bare if bare and (bare.status.holds or bare.wrong) else hinted
 
     def _with_derived(self, report: Report, derived: Layout) -> Report:
         """A kernel has a layout of its own to prove if it takes other buffers, or if a layout file has said

@@ -83,7 +83,7 @@ class Launch:
     offsets: tuple[int | None, ...] | None = None
     target: str | None = None
     kernel: str | None = None
-    narrows_inputs: bool = False  # the kernel rounds f32 inputs to a shorter type, so they must fit any
+    narrows_inputs: bool = False  # the kernel rounds its inputs to a shorter type, so they must fit any
     cluster: Triple = (1, 1, 1)
     rounding: str = "rne"
     workgroups: tuple[Triple, ...] | None = None  # those to run

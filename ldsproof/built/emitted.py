@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ldsproof.asm.source import read_kernels
 from ldsproof.emit import Kernel
 from ldsproof.emit.contract import contract_document
@@ -15,6 +17,9 @@ def prove_bare(kernel: Kernel, options: Options) -> Report | None:
     """None if the text cannot be read."""
     given = KernelOptions.of(contract_document(kernel), None, None, None, None)
     try:
-        return prove_program(read_kernels("kernel.s", data=kernel.text.encode())[0], given, options)
+        report = prove_program(read_kernels("kernel.s", data=kernel.text.encode())[0], given, options)
     except (InputError, Unsupported):
         return None
+    return replace(
+        report, notes=("the kernel was judged without hints, for the alpha and beta of its contract",)
+    )

@@ -109,7 +109,7 @@ class Reader:
             return None
         address = next(each.args[0] for each in elements if is_call(each, "element"))
         for role, tensor in self._tensors.items():
-            if tensor.is_named_in(address) and tensor.region.dtype == kind:
+            if tensor.region.is_named_in(address) and tensor.region.dtype == kind:
                 return self._named(role, value)
         raise Unfollowed(f"the epilogue reads as {kind} what is not seen to be a part of the result")
 
@@ -149,8 +149,7 @@ class Reader:
         readers = {"f32": self._float, "i32": self._integer, "bf16": self._upper_half, "i8": self._low_byte}
         if found := kind in readers and readers[kind](value):
             return found
-        name = value.name
-        raise Unfollowed(f"the epilogue makes {kind} by {name}, which is not followed")
+        raise Unfollowed(f"the epilogue makes {kind} by {value.name}, which is not followed")
 
     def _chosen(self, test: Term, then: Term, otherwise: Term, kind: str) -> Real:
         if test.number is not None or test in self._known:

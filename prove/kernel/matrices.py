@@ -16,7 +16,7 @@ from ldsproof.prove.lift.choices import chosen, path_test
 from ldsproof.prove.lift.footprints import spread
 from ldsproof.prove.lift.launches import Region, Workgroup
 from ldsproof.prove.lift.ranges import centred
-from ldsproof.prove.lift.rewrite import rewritten, symbols_in
+from ldsproof.prove.lift.rewrite import rewritten
 from ldsproof.prove.lift.terms import FALSE, ZERO, Term, apply, const, ite, linear, resize, ult, weighted
 
 Place = tuple[Axis, Axis]
@@ -46,9 +46,6 @@ class Matrix:
     @property
     def _start(self) -> Term:
         return self.region.start * self.region.per_byte
-
-    def is_named_in(self, address: Term) -> bool:
-        return set(symbols_in([address])).issuperset(symbols_in([self.region.start]))
 
     def address_of(self, place: Place) -> Term:
         return self.address_at([axis.term for axis in place])

@@ -15,7 +15,7 @@ from ldsproof.prove.lift.launches import Launches, Region
 from ldsproof.prove.lift.nodes import Symbol
 from ldsproof.prove.lift.reach import Reach
 from ldsproof.prove.lift.records import Touch
-from ldsproof.prove.lift.rewrite import all_of, substituted, symbols_in
+from ldsproof.prove.lift.rewrite import all_of, substituted
 from ldsproof.prove.lift.terms import FALSE, ZERO, Term, call, eq, linear, resize, ult
 
 TOPIC = "global"
@@ -114,8 +114,7 @@ def _strays(evidence: Evidence, regions: Sequence[Region]) -> Iterator[Doubt]:
             "may have a kind of descriptor that is not modelled",
             threads,
         )
-        named = set(symbols_in([reach.address]))
-        near = [r for r in regions if (loads or r.is_writable) and named.issuperset(symbols_in([r.start]))]
+        near = [r for r in regions if (loads or r.is_writable) and r.is_named_in(reach.address)]
         ways = [_strays_from(reach, region, launches, loads) for region in near]
         strays = reduce(Term.__and__, (fault for fault, _ in ways), reach.has(reach.unit))
         hints = _named(hint for _, hints in ways for hint in hints)

@@ -134,7 +134,7 @@ class Operands:
 
     def _guess(self, value: Term) -> Element | None:
         if is_call(value, "element"):
-            roles = [role for role in "AB" if self._tensors[role].is_named_in(value.args[0])]
+            roles = [role for role in "AB" if self._tensors[role].region.is_named_in(value.args[0])]
             if not roles:
                 return None
             matrix = self._tensors[roles[0]]

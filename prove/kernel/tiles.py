@@ -25,22 +25,18 @@ from ldsproof.prove.lift.terms import ZERO, Term, apply, call, const, eq, linear
 def by_tiles(evidence: Evidence) -> Launches | None:
     """The same launches with coordinates that are closer to the tile's. None unless that is needed, and
     proved. A kernel may take several such steps."""
-    for result in (region for region in evidence.group.launches.regions if region.role == "D"):
-        named = set(symbols_in([result.start]))
-        addresses = (touch.reach.address for touch in evidence.all(Touch))
-        if not (address := next((a for a in addresses if named.issubset(symbols_in([a]))), None)):
-            return None
-        try:
-            return _split(evidence, address) or (
-                _permuted(
-                    evidence, Matrix(evidence.group, result, share_of(evidence.group, result).batch), address
-                )
-                if result.is_plain
-                else None
-            )
-        except Unfollowed:
-            return None
-    return None
+    result = next((region for region in evidence.group.launches.regions if region.role == "D"), None)
+    addresses = (touch.reach.address for touch in evidence.all(Touch))
+    if not result or not (address := next((each for each in addresses if result.is_named_in(each)), None)):
+        return None
+    try:
+        if (split := _split(evidence, address)) or not result.is_plain:
+            return split
+        return _permuted(
+            evidence, Matrix(evidence.group, result, share_of(evidence.group, result).batch), address
+        )
+    except Unfollowed:
+        return None
 
 
 def _fresh(launches: Launches, n: int, total: Term) -> Coordinate:

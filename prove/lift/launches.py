@@ -18,6 +18,7 @@ from ldsproof.asm.source import MAX_KERNARG_BYTES, declared_arguments
 from ldsproof.model.reals import Result
 from ldsproof.model.rounding import ceil_div
 from ldsproof.prove.lift.nodes import BY_LANE, BY_WAVE, Symbol
+from ldsproof.prove.lift.rewrite import symbols_in
 from ldsproof.prove.lift.terms import (
     FALSE,
     TRUE,
@@ -61,6 +62,9 @@ class Region(NamedTuple):
     digits: tuple[int, ...] = ()  # how many of the dimensions make up each of those
     per_byte: int = 1  # strides count parts of a byte, if an element is no whole number of bytes
     is_sparse: bool = False
+
+    def is_named_in(self, address: Term) -> bool:
+        return set(symbols_in([address])).issuperset(symbols_in([self.start]))
 
     @property
     def is_plain(self) -> bool:
