@@ -39,7 +39,7 @@ def main() -> None:
         for path in sorted(args.aiter.glob(f"{pattern}.co"))
         if re.search(args.only, str(path))
     ]
-    prove_all(cases[:: args.every], args.timeout)
+    prove_all(cases[:: args.every], timeout=args.timeout)
 
 
 if __name__ == "__main__":

@@ -115,7 +115,9 @@ def main() -> None:
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     kernels = map(drawn, range(args.styles[0], sum(args.styles))) if args.styles else map(listed, CASES)
-    prove_all((_saved(each, args.folder) for each in kernels if re.search(args.only, each[0])), args.timeout)
+    prove_all(
+        (_saved(each, args.folder) for each in kernels if re.search(args.only, each[0])), timeout=args.timeout
+    )
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from ldsproof.prove.kernel.doubts import Claim, Doubt
 from ldsproof.prove.kernel.encoding import is_hard
 from ldsproof.prove.kernel.study import Study
 from ldsproof.prove.kernel.tiles import by_tiles
+from ldsproof.prove.lift.division import EXACT_IN_F32, has_estimate
 from ldsproof.prove.lift.launches import Launches
 from ldsproof.prove.lift.plan import Plan
 from ldsproof.prove.verdict import Options, Report, Result
@@ -35,6 +36,10 @@ _OF_A_GEMM = {
     "result": "each element of D is stored once, and is the sum over every k",
 }
 _PREMISES = ("ordering", "bounds")
+_INEXACT = (
+    "; it rests on a division in floating point, which is followed only in f32 and for numbers below"
+    f" {EXACT_IN_F32:,}, so a contract with fewer workgroups may be proved"
+)
 _DOUBTS_TRIED = 4
 _UNROLLED_TURNS = (2, 6)
 
@@ -165,9 +170,9 @@ class _Proof:
         if study.gap:
             return replace(result, status=study.gap[0], note=study.gap[1])
         if doubt:
-            return replace(
-                result, status=Status.UNKNOWN, note=f"{doubt.text}; no launch was found that shows it"
-            )
+            cause = _INEXACT if study.plan.follows != "order" and has_estimate(doubt.conditions) else ""
+            note = f"{doubt.text}; no launch was found that shows it{cause}"
+            return replace(result, status=Status.UNKNOWN, note=note)
         if (count := result.banks) and allowed and count.ways > allowed:  # on a path that no launch takes
             result = replace(result, banks=replace(count, ways=allowed, cycles=count.cycles * (allowed > 1)))
         is_solved = study is not first or study.oracle.asked > asked

@@ -19,11 +19,12 @@ matter.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from itertools import product
 
 from ldsproof.prove.lift.arithmetic import RULES, high, wide
 from ldsproof.prove.lift.launches import Workgroup
-from ldsproof.prove.lift.nodes import Symbol
+from ldsproof.prove.lift.nodes import Symbol, postorder
 from ldsproof.prove.lift.terms import ZERO, Term, apply, call, eq, ite, resize, ult
 
 SCALE = 0x4F7F_FFFE  # as an f32, a little below 2^32
@@ -38,6 +39,11 @@ def _converted(terms: tuple[Term, ...]) -> Term | None:
     """The integer that the only one of them is made of."""
     integers = _arguments(terms[0], "cvt_f32_u32") if len(terms) == 1 else ()
     return integers[0] if len(integers) == 1 else None
+
+
+def has_estimate(terms: Iterable[Term]) -> bool:
+    """Whether they hold a division in floating point that was not seen to give the quotient."""
+    return any(_arguments(node, "cvt_u32_f(32|64)") for node in postorder(terms))
 
 
 def note_estimate(group: Workgroup, rough: Term) -> None:

@@ -11,6 +11,7 @@ from itertools import islice, product
 
 from ldsproof.prove.lift.arithmetic import wide
 from ldsproof.prove.lift.choices import sides_of
+from ldsproof.prove.lift.division import has_estimate
 from ldsproof.prove.lift.guards import Guard, in_order
 from ldsproof.prove.lift.launches import Workgroup
 from ldsproof.prove.lift.nodes import postorder
@@ -47,7 +48,7 @@ def _widened(products: _Products, starts: dict[Term, Term]) -> Term:
 
 def tidied(group: Workgroup, pair: Term, guard: Guard, at: int) -> Term:
     """`pair` has 64 bits, and is the same in all threads."""
-    if any(node.op == "div" and node.args[1].op != "const" for node in postorder([pair])):
+    if has_estimate([pair]) or any(n.op == "div" and n.args[1].op != "const" for n in postorder([pair])):
         return pair  # too hard, until the tile has a name of its own
     paths = [*dict.fromkeys(islice(sides_of(resize(pair, 32)), _MOST_PATHS))]
     starts = {resize(region.start, 32): region.start for region in group.launches.regions}

@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--kinds", action="store_true", help="take only one feature kernel of each kind")
     parser.add_argument("--schedules", action="store_true", help="take small kernels with the loop's keys")
     parser.add_argument("--only", default="", help="kernels whose name matches")
-    gc.set_threshold(100_000)  # as the command does
+    gc.set_threshold(400_000)  # as the command does
     args, tally = parser.parse_args(), Counter[str]()
     kinds = ((name, CONFIGURATIONS[name]) for name in KINDS.split())
     chosen = kinds if args.kinds else schedules() if args.schedules else sources(args.every)
