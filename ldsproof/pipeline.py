@@ -93,10 +93,8 @@ class ProofJob:
         if layout.product is None or layout.buffers != kernel.gemm.layout.buffers:
             report = self._with_derived(report, kernel.gemm.layout)
         judged = self._of_kernel(kernel)
-        results, notes = (
-            (*report.results, *judged.results),
-            (*report.notes, *kernel.gemm.notes, *judged.notes),
-        )
+        results = (*report.results, *judged.results)
+        notes = (*report.notes, *kernel.gemm.notes, *judged.notes)
         return Proof(layout, kernel, replace(report, results=results, covers_kernel=True, notes=notes))
 
     def _of_kernel(self, kernel: Kernel) -> Report:
@@ -108,7 +106,7 @@ class ProofJob:
         from ldsproof.built.emitted import prove_bare
 
         bare = prove_bare(kernel, self.options)
-        return bare if bare and (bare.status.holds or bare.wrong) else hinted
+        return bare if bare is not None and (bare.status.holds or bare.wrong) else hinted
 
     def _with_derived(self, report: Report, derived: Layout) -> Report:
         """A kernel has a layout of its own to prove if it takes other buffers, or if a layout file has said

@@ -101,9 +101,8 @@ def _parts(gemm: Gemm) -> Iterator[Part]:
 
 def _in_memory(gemm: Gemm) -> Iterator[Part]:
     congruence = Congruence((gemm.layout.threads.wave, gemm.layout.threads.lane))
-    for found, value, otherwise in dict.fromkeys(
-        each for each in memory.wanted(gemm) if each[0] is not each[1]
-    ):
+    open_ones = dict.fromkeys(each for each in memory.wanted(gemm) if each.found is not each.value)
+    for found, value, otherwise in open_ones:
         if found.op == value.op == "select" and found.args[1:] == value.args[1:]:
             found, value = equal(found.args[0], value.args[0]), ONE
         if value is not ONE and (conditions := congruence.conditions(found, value, _WHOLE)) is not None:

@@ -91,17 +91,15 @@ class Matrix:
         if sides := _by_path(offset := _without_edges(offset)):
             test, then, otherwise = sides[0], *(self._place_at(side, constant) for side in sides[1:])
             return on_path(test, then[0], otherwise[0]), on_path(test, then[1], otherwise[1])
-        (by_strides, rest), digits, strides = (
-            self._by_strides(_unshifted(offset)),
-            self._digits,
-            self._strides,
-        )
+        digits, strides = self._digits, self._strides
+        by_strides, rest = self._by_strides(_unshifted(offset))
         axes, rest = dict(by_strides), rest + constant
         others = set(range(len(digits))) - axes.keys()
         for n in sorted(others, key=lambda n: (-strides[n].hi, len(digits) > 2 and digits[n][0].hi == 1, n)):
-            is_first = strides[n].op != "const" and any(strides[other].number for other in others)
-            axes[n], left = self._divided(ZERO if is_first else rest, max(strides[n].lo, 1))
-            rest = rest if is_first else left
+            if strides[n].op != "const" and any(strides[other].number for other in others):
+                axes[n], _ = self._divided(ZERO, 1)  # its stride is not in the offset
+            else:
+                axes[n], rest = self._divided(rest, max(strides[n].lo, 1))
         if rest is not ZERO and len(by_strides) == len(digits) == 2:  # a path has found one of them to be 1
             n = int(np.ptp(axes[1].table) <= np.ptp(axes[0].table))
             more, _ = self._divided(rest, max(strides[n].lo, 1))

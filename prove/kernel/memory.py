@@ -16,7 +16,7 @@ from ldsproof.prove.lift.nodes import Symbol
 from ldsproof.prove.lift.reach import Reach
 from ldsproof.prove.lift.records import Touch
 from ldsproof.prove.lift.rewrite import all_of, substituted
-from ldsproof.prove.lift.terms import FALSE, ZERO, Term, call, eq, linear, resize, ult
+from ldsproof.prove.lift.terms import FALSE, TRUE, ZERO, Term, call, eq, linear, resize, ult
 
 TOPIC = "global"
 
@@ -106,13 +106,11 @@ def _touches(evidence: Evidence, regions: Sequence[Region]) -> Iterator[Touch]:
 def _strays(evidence: Evidence, regions: Sequence[Region]) -> Iterator[Doubt]:
     demands, launches = Demands(evidence), evidence.group.launches
     for guard, at, waves, reach in _touches(evidence, regions):
-        loads, threads = "load" in evidence.code.instructions[at].name, evidence.group.among(waves)
+        ins, threads = evidence.code.instructions[at], evidence.group.among(waves)
+        loads = "load" in ins.name
+        acts = TRUE if ins.unit == "tensor" else reach.active  # where TDM reads nothing, it fills with zeros
         demands.never(
-            guard,
-            reach.is_other & reach.active,
-            at,
-            "may have a kind of descriptor that is not modelled",
-            threads,
+            guard, reach.is_other & acts, at, "may have a kind of descriptor that is not modelled", threads
         )
         near = [r for r in regions if (loads or r.is_writable) and r.is_named_in(reach.address)]
         ways = [_strays_from(reach, region, launches, loads) for region in near]

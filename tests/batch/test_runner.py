@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from ldsproof import Unsupported, api
+from ldsproof.batch import workers
 from ldsproof.batch.runner import Entry, RunOptions, file_source
 from ldsproof.pipeline import Outcome, judge_sources
 from ldsproof.prove import Report, Result, Status
@@ -58,6 +59,14 @@ def test_shards_and_workers_give_the_serial_results():
     assert all(shards)
     assert sorted((result for shard in shards for result in shard), key=lambda r: r["id"]) == serial
     assert results("--jobs", 2) == serial
+
+
+@pytest.mark.parametrize(("count", "timeout", "starts"), [(1, None, False), (2, None, True), (1, 60, True)])
+def test_a_lone_layout_with_no_time_limit_starts_no_worker(count, timeout, starts, monkeypatch):
+    started, start = [], workers._Worker.start
+    monkeypatch.setattr(workers._Worker, "start", lambda: started.append(True) or start())
+    assert words(" ".join("ab"[:count]), jobs=2, timeout_seconds=timeout) == list("ab"[:count])
+    assert bool(started) == starts
 
 
 def test_progress_rises_to_one():

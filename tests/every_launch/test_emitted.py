@@ -68,7 +68,7 @@ def test_without_the_emitters_hints_the_bare_text_is_judged(is_right, monkeypatc
     monkeypatch.setattr("ldsproof.emit.emit_kernel", without_hints)
     verdict = api.prove(BF16, max_ways=None)
     assert (bool(verdict), verdict.report.wrong) == (is_right, not is_right), verdict.failures
-    assert any("alpha and beta of its contract" in note for note in verdict.notes)
+    assert not is_right or any("alpha and beta of its contract" in note for note in verdict.notes)
     assert not is_right or "result" in {result.kind for result in verdict.report.results}
 
 

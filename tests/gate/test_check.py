@@ -26,6 +26,11 @@ def changed(before, after):
     return check()
 
 
+def test_lock_takes_its_file_by_the_flag_that_check_has():
+    assert ldsproof("lock", write("a.yaml", layout()), "--lock", "own.lock").code == 0
+    assert not LOCK.exists() and ldsproof("check", "a.yaml", "--lock", "own.lock").code == 0
+
+
 def respelt():
     document = layout("2 * ({row} // 2 % 4)")
     document["tensors"]["A"]["read"]["repeat"] = {"step": 2, "tile": 2}
