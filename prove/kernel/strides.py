@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ldsproof.prove.kernel.integers import sum_range
-from ldsproof.prove.lift.terms import Term, apply, const, ite, resize, weighted
+from ldsproof.prove.lift.terms import Term, apply, const, ite, linear, resize, weighted
 
 
 def in_parameters(term: Term) -> tuple[dict[Term, int], int] | None:
@@ -40,6 +40,15 @@ def _at_zero(term: Term) -> int:
     return _at_zero(term.args[0]) if term.op == "resize" else term.lo if term.op == "const" else 0
 
 
+def _is_edge(test: Term, then: Term, otherwise: Term) -> bool:
+    """Whether a choice parks a lane or clamps a value at 0, rather than tells which path was taken."""
+    if test.varies or then.number or otherwise.number:
+        return True
+    tested = [linear(arg)[0].keys() for arg in test.args]
+    sides = (then, otherwise), (otherwise, then)
+    return any(limit.number == 0 and linear(value)[0].keys() in tested for value, limit in sides)
+
+
 @lru_cache(maxsize=1 << 12)
 def _coefficient(term: Term, factor: Term) -> Term:
     """What the factor is multiplied with, in 64 bits, as if nothing wrapped."""
@@ -61,8 +70,7 @@ def _coefficient(term: Term, factor: Term) -> Term:
                 return weighted(parts[:1], 64)
         case "ite":
             then, otherwise = (_coefficient(arg, factor) for arg in args[1:])
-            is_edge = args[0].varies or any(side.number for side in args[1:])  # as where a lane is parked
-            if is_edge and not (then.hi and otherwise.hi):
+            if _is_edge(*args) and not (then.hi and otherwise.hi):
                 return then if then.hi else otherwise
             return ite(args[0], then, otherwise)
         case "resize" | "join":

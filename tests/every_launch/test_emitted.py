@@ -16,6 +16,7 @@ from ldsproof.model.gemm.annotations import Line
 from ldsproof.model.gemm.order import Order
 from ldsproof.model.gemm.stream import Stream
 from ldsproof.model.gemm.workgroup import Gemm
+from ldsproof.prove.kernel import memory
 from ldsproof.prove.kernel.study import Study
 from ldsproof.prove.kernel.tiles import by_tiles
 from ldsproof.prove.lift.plan import Plan
@@ -50,6 +51,15 @@ def test_a_kernel_is_proved_from_its_bare_text(configuration, tmp_path):
     path, contract = emitted(configuration, tmp_path)
     verdict = api.assert_proved(path, launch=contract, max_ways=None)
     assert {"coverage", "agreement", "result"} < {result.kind for result in verdict.report.results}
+
+
+def test_what_is_left_of_a_descriptor_may_be_clamped_at_0(tmp_path):
+    path, contract = emitted({**MXFP4, "MatrixInstruction": [16, 16, 128, 1, 1, 4, 4, 2, 2]}, tmp_path)
+    [program], options = read_kernels(str(path), None, None), Options(max_ways=None)
+    launches = Contract(program, contract, "", options.budget).launches
+    evidence = Study(Plan(Code(program), follows="memory"), launches, options).evidence
+    [bounds] = memory.claims(evidence, launches.regions)
+    assert [doubt.text for doubt in bounds.doubts()] == []
 
 
 def test_a_scale_from_another_byte_is_refuted(tmp_path):
